@@ -49,12 +49,17 @@ class Registry(Generic[T]):
         return cast(T, load_object(path))
 
     def _of_plugins(self) -> dict[str, str]:
-        return _entry_points(tuple(sys.path)).get(self.entry_point_group, {})
+        return installed_plugins().get(self.entry_point_group, {})
+
+
+def installed_plugins() -> dict[str, dict[str, str]]:
+    """Import paths, by entry point group and name."""
+    return _entry_points(tuple(sys.path))
 
 
 @lru_cache(maxsize=8)
 def _entry_points(search_path: tuple[str, ...]) -> dict[str, dict[str, str]]:
-    """By group. One scan of the installed packages serves every registry."""
+    """One scan of the installed packages serves every registry."""
     from importlib.metadata import entry_points  # Slow to import, and `evals --help` does not need it.
 
     found = entry_points()

@@ -1,11 +1,10 @@
 """The published runs still verify, which also pins the stored formats."""
 
-import json
-import tarfile
-
 import pytest
 
 from evals_dagster import __version__
+from evals_dagster.provenance.report_checks import compare_reports
+from evals_dagster.store.published import FIGURES, PAGES
 from tests.support.project import REPOSITORY
 
 REPORTS = REPOSITORY / "reports/evals"
@@ -18,11 +17,10 @@ def test_there_is_a_published_run():
 
 @pytest.mark.parametrize("run", SIGNED, ids=lambda run: run.name)
 @pytest.mark.system
-def test_a_published_run_verifies_and_its_reports_are_the_bundled_ones(project, run):
-    # Only the very build that worded a page can compare it, and a version in progress has many builds.
-    made_by = json.loads((run / "bundles/manifest.json").read_text())["harness_version"]
-    pages = ["--figures-only"] if made_by == __version__ else []
-    project.evals("verify", run / "bundles", "--key", run / "evals.key.pub", "--regrade", *pages)
-    with tarfile.open(run / "bundles/run.tar.gz") as bundle:
-        for name in ("report.md", "report.html", "results.json"):
-            assert (run / name).read_bytes() == bundle.extractfile(name).read()
+def test_a_published_run_verifies_and_the_report_beside_it_has_the_verified_figures(project, run):
+    project.evals("verify", run / "bundles", "--key", run / "evals.key.pub", "--regrade", "--report", "fresh")
+    published, fresh = (
+        {name: (directory / name).read_bytes() for name in (FIGURES, *PAGES)}
+        for directory in (run, project.directory / "fresh")
+    )
+    compare_reports(published, fresh, __version__, is_this_build=False)

@@ -13,6 +13,8 @@ from evals_dagster.provenance.archive import BundleError
 from evals_dagster.provenance.report_checks import TOLERANCE
 from evals_dagster.provenance.signing import read_public_key
 from evals_dagster.provenance.verification import Verification, verify_bundles
+from evals_dagster.stats.rules import RULES
+from evals_dagster.store.atomic import write_atomically
 from evals_dagster.store.locations import is_url, open_address
 from evals_dagster.store.published import BUNDLES
 
@@ -25,7 +27,15 @@ from evals_dagster.store.published import BUNDLES
 @click.option(
     "--figures-only", is_flag=True, help="Of the reports, compare only the figures in results.json."
 )
-def verify(bundles_dir: str, key: Path | None, regrade: bool, sandbox: str, figures_only: bool) -> None:
+@click.option(
+    "--report",
+    metavar="DIRECTORY",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Draw the reports again from the verified records, into this directory.",
+)
+def verify(
+    bundles_dir: str, key: Path | None, regrade: bool, sandbox: str, figures_only: bool, report: Path | None
+) -> None:
     """Check the bundles in BUNDLES_DIR, and say what that proves. Needs no project, network or Dagster.
 
     It may also be s3://bucket/prefix/EXPERIMENT/RUN_ID/bundles.
@@ -33,7 +43,9 @@ def verify(bundles_dir: str, key: Path | None, regrade: bool, sandbox: str, figu
     if sandbox == "host":
         raise UsageError("a bundle's checks are a stranger's code; use --sandbox bubblewrap or docker")
     with _on_disk(bundles_dir) as directory:
-        print_verification(directory, key, sandbox if regrade else None, figures_only=figures_only)
+        print_verification(
+            directory, key, sandbox if regrade else None, figures_only=figures_only, report=report
+        )
 
 
 @contextmanager
@@ -49,13 +61,22 @@ def _on_disk(address: str) -> Iterator[Path]:
 
 
 def print_verification(
-    bundles_dir: Path, key: Path | None = None, sandbox: str | None = None, *, figures_only: bool = False
+    bundles_dir: Path,
+    key: Path | None = None,
+    sandbox: str | None = None,
+    *,
+    figures_only: bool = False,
+    report: Path | None = None,
 ) -> None:
     signer = read_public_key(key) if key else None
     try:
         found = verify_bundles(bundles_dir, signer, sandbox=sandbox, figures_only=figures_only)
     except BundleError as error:
         raise EvalsError(f"verification failed: {error}") from None
+    if report:
+        report.mkdir(parents=True, exist_ok=True)
+        for name, data in found.reports.items():
+            write_atomically(report / name, data)
     manifest = found.manifest
     lines = [f"verified: {manifest.experiment}, run {manifest.run_id} (manifest {found.manifest_digest})"]
     for heading, items in (
@@ -64,6 +85,8 @@ def print_verification(
         ("not proved", _unproved(found)),
     ):
         lines += [f"{heading}: {item}" for item in items]
+    if report:
+        lines.append(f"wrote {', '.join(found.reports)} in {report}")
     for line in lines:
         # Names come from the bundles, and must neither drive the terminal nor forge a line.
         click.echo(printable(line))
@@ -104,6 +127,11 @@ def _notes(found: Verification) -> Iterator[str]:
         yield "not preregistered: --modes, --trials or --sample overrode the experiment"
     elif not found.locked:
         yield "not preregistered: the cells were not all made under one lock"
+    if found.rules != RULES:
+        yield (
+            f"the figures follow version {found.rules.version} of the statistical rules, "
+            f"and a new report would follow version {RULES.version}"
+        )
     if found.other_files:
         yield f"no part of the bundles, and not checked: {_some(found.other_files)}"
     if found.other_reports:
@@ -122,8 +150,8 @@ def _unproved(found: Verification) -> Iterator[str]:
         yield f"the scores of scorers that cannot be run again here ({_cells(found.taken_on_trust)}){remedy}"
     if not found.pages_checked:
         yield (
-            f"that report.md, report.html and the sentences in results.json are unedited: evals "
-            f"{found.manifest.harness_version} worded them, and only the same build can compare them"
+            f"that report.md, report.html and the sentences in results.json are unedited: another build "
+            f"(evals {found.manifest.harness_version}) drew them; --report DIRECTORY draws them from the records"
         )
     if found.own_modes:
         yield f"that a user's own mode drew its answer from its attempts ({_cells(found.own_modes)})"

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from evals_dagster.build import build_digest, source_digest
 from evals_dagster.execution.kept_plan import specs_of
 from evals_dagster.records import Invocation, Preference, Verdict
 from evals_dagster.spec.digest import digest_bytes, digest_of
 from evals_dagster.store.evidence import Evidence
-from evals_dagster.store.index import build_stamp
 from evals_dagster.store.published import FIGURES, PAGES
 
 
@@ -60,10 +60,11 @@ class Freshness:
     @cached_property
     def _sources(self) -> str:
         """Of what bundles hold, since verification makes the reports again from that alone."""
-        return digest_of(build_stamp(), _digests(self.beside_cells), self.evidence.outputs_digest)
+        return digest_of(source_digest(), _digests(self.beside_cells), self.evidence.outputs_digest)
 
     def _digest(self, files: Mapping[str, bytes]) -> str:
-        return digest_of(self._sources, _digests(files))
+        # The manifest names the build that drew its reports. A new library alone replaces no signed bundles.
+        return digest_of(self._sources, build_digest(), _digests(files))
 
 
 def _digests(files: Mapping[str, bytes]) -> dict[str, str]:

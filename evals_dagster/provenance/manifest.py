@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import ConfigDict, Field
 
 from evals_dagster import __version__, limits
+from evals_dagster.build import build_digest
 from evals_dagster.execution.snapshot import EXPERIMENT
 from evals_dagster.provenance.archive import pack
 from evals_dagster.provenance.bundles import bundle_cell, place
@@ -35,6 +36,9 @@ class Manifest(Record):
     experiment_digest: str = Field(description="Of the experiment file as run.tar.gz holds it.")
     run_id: str
     harness_version: str = Field(description="The release that made the reports and the bundles.")
+    build: str | None = Field(
+        None, description="A digest of the code and the libraries that drew the reports. Absent before 0.3.0."
+    )
     attestation: Literal["signed", "unattested"]
     signer: str | None = Field(pattern=r"^[0-9a-f]{64}$", description="An Ed25519 public key.")
     bundles: dict[str, str] = Field(description="The digest of each archive, by file name.")
@@ -63,6 +67,7 @@ def bundle_run(freshness: Freshness, signing_key: Path | None) -> None:
             experiment_digest=digest_bytes(specs[EXPERIMENT]),
             run_id=store.run_id,
             harness_version=__version__,
+            build=build_digest(),
             attestation="signed" if key else "unattested",
             signer=key_id(key.public_key()) if key else None,
             bundles=digests,

@@ -15,7 +15,6 @@ from evals_dagster.store.published import FIGURES, PAGES
 TOLERANCE = 1e-5
 """results.json rounds to six places, and other libraries or processors may round the other way."""
 
-_FIRST_RELEASE = (0, 1, 0)
 _REQUIRED_KEYS = ("variants", "compute_matched", "win_rates", "judges", "counts", "claim_boundary", "cells")
 _WORDING = {
     "answer",
@@ -27,46 +26,40 @@ _WORDING = {
     "flags",
     "label",
     "error",
+    "why",
 }
 
 
-def rules_of(bundled: Mapping[str, bytes], made_by: str, *, figures_only: bool) -> Rules:
-    """The version of the rules to compute the figures by. A report of this release cannot ask for older ones."""
-    if not _is_strict(made_by, figures_only):
+def rules_of(bundled: Mapping[str, bytes], *, is_this_build: bool) -> Rules:
+    """The version of the rules to compute the figures by. A report of this build cannot ask for older ones."""
+    if not is_this_build:
         with suppress(ValueError, RecursionError, AttributeError, TypeError):
             return VERSIONS.get(json.loads(bundled.get(FIGURES, b"")).get("rules", 1), RULES)
     return RULES
 
 
-def _is_strict(made_by: str, figures_only: bool) -> bool:
-    # The manifest's word alone excuses nothing: only a release that came before this one can have other words.
-    return not (figures_only or _FIRST_RELEASE <= _release(made_by) < _release(__version__))
-
-
 def compare_reports(
-    bundled: Mapping[str, bytes], fresh: Mapping[str, bytes], made_by: str, *, figures_only: bool
+    bundled: Mapping[str, bytes], fresh: Mapping[str, bytes], made_by: str, *, is_this_build: bool
 ) -> bool:
-    """Raises if a figure differs. Returns whether the pages, too, were found to be as this release writes them."""
+    """Raises if a figure differs. Returns whether the words and pages, too, are as this build writes them.
+
+    Another build may word and draw the same figures differently, so there a difference shows no edit.
+    """
     if absent := [name for name in (FIGURES, *PAGES) if name not in bundled]:
         raise BundleError(f"the report {absent[0]} is missing from the bundles")
-    changed = [name for name in PAGES if bundled[name] != fresh[name]]
-    strict = _is_strict(made_by, figures_only)
-    if (
-        strict
-        and _release(made_by) > _release(__version__)
-        and (changed or bundled[FIGURES] != fresh[FIGURES])
-    ):
-        raise BundleError(
-            f"the report was edited, or needs evals {made_by} to be checked; this is {__version__}, so upgrade"
-        )
     if bundled[FIGURES] != fresh[FIGURES]:
-        _compare_figures(bundled[FIGURES], fresh[FIGURES], strict)
-    if changed and strict:
-        raise BundleError(
-            f"the report was edited: {changed[0]} is not what the bundled records give. If another build of "
-            f"evals {made_by} made it, --figures-only checks {FIGURES} alone"
-        )
-    return not changed
+        try:
+            _compare_figures(bundled[FIGURES], fresh[FIGURES], strict=is_this_build)
+        except BundleError:
+            if _release(made_by) <= _release(__version__):
+                raise
+            raise BundleError(
+                f"the report was edited, or needs evals {made_by} to be checked; this is {__version__}, so upgrade"
+            ) from None
+    changed = [name for name in PAGES if bundled[name] != fresh[name]]
+    if changed and is_this_build:
+        raise BundleError(f"the report was edited: {changed[0]} is not what the bundled records give")
+    return is_this_build or (not changed and bundled[FIGURES] == fresh[FIGURES])
 
 
 def _compare_figures(bundled: bytes, fresh: bytes, strict: bool) -> None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from evals_dagster import limits
+from evals_dagster.build import build_digest
 from evals_dagster.errors import UsageError
 from evals_dagster.execution.snapshot import EXPERIMENT, SNAPSHOT, snapshot_digest
 from evals_dagster.provenance.archive import BundleError, unpack
@@ -25,6 +26,7 @@ from evals_dagster.spec.lock import Lock
 from evals_dagster.spec.names import directory_name
 from evals_dagster.spec.plan import Overrides, Plan
 from evals_dagster.spec.task import Task
+from evals_dagster.stats.rules import Rules
 from evals_dagster.store.evidence import Evidence
 from evals_dagster.store.published import BUNDLE_SUFFIX, ENVELOPE, FIGURES, MANIFEST, PAGES, RUN_BUNDLE
 from evals_dagster.store.scratch import ScratchStore
@@ -56,10 +58,13 @@ class Verification:
     locked: tuple[str, Lock] | None
     overrides: Overrides
     pages_checked: bool
+    reports: Mapping[str, bytes]
+    """As this build draws them from the verified records, by file name."""
+    rules: Rules
     other_files: list[str]
     """In the directory, and no part of the bundles."""
     other_reports: list[str]
-    """Beside the directory, and not the bundled ones."""
+    """Beside the directory, and neither the bundled ones nor this build's."""
     lacking_extras: Sequence[str] = ()
     """For want of these, some scores were taken on trust."""
 
@@ -76,7 +81,8 @@ def verify_bundles(
     manifest, manifest_digest = _read_manifest(directory, signer)
     other_files = _check_listing(directory, manifest)
     files = _run_files(directory, manifest)
-    rules = rules_of(files, manifest.harness_version, figures_only=figures_only)
+    is_this_build = manifest.build == build_digest() and not figures_only
+    rules = rules_of(files, is_this_build=is_this_build)
     # The reports are large, and are unpacked again only if those that the records give are different.
     report_digests = {name: digest_bytes(files.pop(name)) for name in (FIGURES, *PAGES) if name in files}
     if checked and checked.snapshot_digest != snapshot_digest(files):
@@ -103,7 +109,7 @@ def verify_bundles(
         fresh = render_reports(evidence)
         are_equal = report_digests == {name: digest_bytes(data) for name, data in fresh.items()}
         reports = fresh if are_equal else _run_files(directory, manifest)
-        pages_checked = compare_reports(reports, fresh, manifest.harness_version, figures_only=figures_only)
+        pages_checked = compare_reports(reports, fresh, manifest.harness_version, is_this_build=is_this_build)
         if sandbox:
             regrade(evidence, sandbox)
     outputs, results = evidence.outputs.values(), evidence.results.values()
@@ -130,9 +136,13 @@ def verify_bundles(
         locked=next((item for item in locks.items() if claimed == {item[0]}), None),
         overrides=plan.overrides,
         pages_checked=pages_checked,
+        reports=fresh,
+        rules=rules,
         other_files=other_files,
         other_reports=[
-            name for name in (FIGURES, *PAGES) if _differs(directory / ".." / name, reports[name])
+            name
+            for name in (FIGURES, *PAGES)
+            if _differs(directory / ".." / name, reports[name], fresh[name])
         ],
         lacking_extras=lacking_extras(evidence),
     )
@@ -267,8 +277,10 @@ def _unpack_cells(
     _refuse(problems)
 
 
-def _differs(path: Path, content: bytes) -> bool:
-    return path.is_file() and (path.stat().st_size != len(content) or path.read_bytes() != content)
+def _differs(path: Path, *contents: bytes) -> bool:
+    if not path.is_file():
+        return False
+    return path.stat().st_size not in map(len, contents) or path.read_bytes() not in contents
 
 
 def _cell(bundle_name: str) -> str:

@@ -4,17 +4,15 @@ Every answer is checked against the file's stamp or digest, so whoever changes a
 is kept on this machine, apart from the run, and may be deleted at any time.
 """
 
-import os
 import zlib
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import cache
-from pathlib import Path
 from typing import Any
 
 from pydantic_core import from_json, to_json
 
-from evals_dagster.spec.digest import digest_bytes, digest_of
+from evals_dagster.build import source_digest
+from evals_dagster.spec.digest import digest_bytes
 from evals_dagster.store.atomic import replace_unsynced
 from evals_dagster.store.base import Store
 
@@ -72,14 +70,4 @@ class Index:
 
 
 def _heading(inputs: str, body: bytes) -> bytes:
-    return f"{build_stamp()} {inputs} {zlib.crc32(body)}".encode()
-
-
-@cache
-def build_stamp() -> str:
-    """Changes with any file of this package, as the version of a checkout does not."""
-    stamps = []
-    for directory, others, names in os.walk(Path(__file__).parents[1]):
-        others[:] = set(others) - {"__pycache__"}
-        stamps += [(name, os.lstat(f"{directory}/{name}").st_mtime_ns) for name in names]
-    return digest_of(sorted(stamps))
+    return f"{source_digest()} {inputs} {zlib.crc32(body)}".encode()

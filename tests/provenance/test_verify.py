@@ -16,7 +16,6 @@ from securesystemslib.signer import SSlibKey
 
 from evals_dagster import limits
 from evals_dagster.execution.scoring import output_digest
-from evals_dagster.provenance import report_checks
 from evals_dagster.spec.digest import digest_bytes
 from evals_dagster.spec.task import Answer
 from tests.support.bundles import RUN, Bundles, edited_json, raw_archive
@@ -261,18 +260,38 @@ def test_an_edited_figure_is_named(unsigned, refusal, options):
     assert "variants[1].pass_rate is 0.5, but the records give 0.0" in refusal(unsigned, *options)
 
 
-def test_a_later_release_compares_the_figures_and_says_so(honest, unsigned, refusal, monkeypatch):
+def test_of_another_builds_report_the_figures_are_compared_and_the_pages_drawn_again(
+    honest, unsigned, refusal, tmp_path
+):
     with unsigned.run() as files, edited_json(files, "results.json") as results:
-        files["report.md"] = b"# As an earlier release worded it"
+        files["report.md"] = b"# As another build worded it"
         results["answer"] = "Likewise."
         results["variants"][0]["ci"][0] += 1e-6
         del results["variants"][0]["mean_seconds"]
     assert "the report was edited" in refusal(unsigned)
-    monkeypatch.setattr(report_checks, "__version__", "999.0.0")
-    assert "not proved: that report.md, report.html" in honest.evals("verify", unsigned.directory).out
+    with unsigned.manifest() as manifest:
+        manifest["build"] = "sha256:" + "0" * 64
+    said = honest.evals("verify", unsigned.directory, "--report", tmp_path / "drawn").out
+    assert "not proved: that report.md, report.html" in said and "byte for byte" not in said
+    assert (tmp_path / "drawn/report.md").read_bytes() == (
+        honest.directory / "runs/exp/default/report.md"
+    ).read_bytes()
     with unsigned.run() as files, edited_json(files, "results.json") as results:
         results["variants"][0]["ci"][0] += 0.01
     assert "variants[0].ci[0]" in refusal(unsigned)
+
+
+def test_a_page_that_another_build_draws_alike_is_proved(honest, unsigned):
+    with unsigned.manifest() as manifest:
+        del manifest["build"]
+    assert "report.md and report.html byte for byte" in honest.evals("verify", unsigned.directory).out
+
+
+def test_a_figure_that_a_later_release_adds_asks_for_an_upgrade(unsigned, refusal):
+    with unsigned.run() as files, edited_json(files, "results.json") as results:
+        results["a_later_figure"] = 1
+    claim_release(unsigned, "999.0.0")
+    assert "needs evals 999.0.0" in refusal(unsigned)
 
 
 def test_a_report_beside_the_bundles_is_not_vouched_for(honest, unsigned):

@@ -10,7 +10,6 @@ from itertools import product
 import pytest
 import yaml
 
-from evals_dagster import __version__
 from evals_dagster.extras import missing_from
 from tests.releases import sample, wider
 from tests.releases.make import CUT_SHORT, HERE, PLUGGED, UNFINISHED
@@ -109,9 +108,7 @@ def test_a_signature_may_gain_only_optional_parameters_at_its_end(now, allowed):
     [*product(RELEASES, ["exp", "plugged"]), *product(RELEASES[1:], wider.EXPERIMENTS)],
 )
 def test_its_bundles_verify(release, kept, experiment):
-    # Builds of one version may word the pages differently. Once released, a change needs a new version.
-    options = ["--figures-only"] if release == __version__ else []
-    said = kept.evals("verify", f"runs/{experiment}/default/bundles", "--key", "evals.key.pub", *options).out
+    said = kept.evals("verify", f"runs/{experiment}/default/bundles", "--key", "evals.key.pub").out
     assert "names the lock" in said and "signed the manifest" in said
 
 

@@ -31,19 +31,17 @@ def test_a_variant_that_never_answers_has_a_score_of_nothing(project):
 
 
 def test_an_old_report_is_checked_by_its_own_rules_and_a_new_one_cannot_claim_them(project):
-    from evals_dagster import __version__
-
     plan = matrix(project, 4, "a")
     old = render_reports(imagined(plan, one_right, rules=VERSIONS[1]))
     assert json.loads(old["results.json"])["variants"][0]["mean_scores"] == {"check": 1}
 
-    def check(made_by):
-        fresh = render_reports(imagined(plan, one_right, rules=rules_of(old, made_by, figures_only=False)))
-        compare_reports(old, fresh, made_by, figures_only=False)
+    def check(is_this_build):
+        fresh = render_reports(imagined(plan, one_right, rules=rules_of(old, is_this_build=is_this_build)))
+        compare_reports(old, fresh, "0.1.0", is_this_build=is_this_build)
 
-    check("0.1.0")
+    check(is_this_build=False)
     with pytest.raises(BundleError, match="was edited"):
-        check(__version__)
+        check(is_this_build=True)
 
 
 @pytest.mark.parametrize(("judged", "lacking"), [(40, []), (16, ["24 of 40"]), (0, ["40 of 40"])])
