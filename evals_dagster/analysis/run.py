@@ -7,6 +7,7 @@ from functools import cached_property, wraps
 from typing import Self, TypeVar
 
 from evals_dagster.analysis import wording
+from evals_dagster.analysis.causes import CauseCount, Failure, cause_counts, failures_in
 from evals_dagster.analysis.figures import task_figures
 from evals_dagster.analysis.measures import Metrics, variant_of
 from evals_dagster.analysis.rankings import Comparisons, Groups, compare_in_groups, compare_variants, labelled
@@ -129,6 +130,17 @@ class Analysis:
     @_figure
     def flaky_tasks(self) -> list[FlakyTask]:
         return labelled(flaky_tasks(self.tallies), self.labels)
+
+    # Why cells failed.
+
+    @cached_property
+    def failures(self) -> dict[str, Failure]:
+        """By cell id, for each cell that failed or is invalid."""
+        return failures_in(self.sample)
+
+    @cached_property
+    def causes(self) -> list[CauseCount]:
+        return cause_counts(self.sample.counted, self.failures, self.labels)
 
     # Votes.
 

@@ -27,6 +27,11 @@ _WORDING = {
     "label",
     "error",
     "why",
+    # Rules of thumb, which a later build may improve. No figure rests on them.
+    "cause",
+    "causes",
+    "suspects",
+    "without_suspects",
 }
 
 

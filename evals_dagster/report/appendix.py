@@ -1,13 +1,16 @@
 """The end of a report: every failure, retry and flaky task, and how the run was made."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
 
 from evals_dagster.analysis import wording as w
+from evals_dagster.analysis.causes import describe
 from evals_dagster.blame import CAUSES, Cause
-from evals_dagster.records.migration import invalid_cause
 from evals_dagster.report.model import CellEntry, Reduction, Spending
 from evals_dagster.report.tables import Section, Table, section, table
+from evals_dagster.stats.records import Variant
 
+_MOST_VARIANT_COLUMNS = 6
 _ROLES = {"agent": "Agents", "judge": "Judges", "grader": "Graders", "user": "Simulated users"}
 _CAUSE_BY_STATUS: dict[str | None, Cause] = {
     "empty": "empty",
@@ -43,13 +46,22 @@ def agent_failure(cause: Cause | None, agent_status: str | None) -> str:
 
 
 def _cause(cell: CellEntry) -> str:
-    if cell.status == "invalid":
-        return f"invalid: {CAUSES[invalid_cause(cell.failure_cause)].description}"
-    if cell.refused:
-        return "the model or its provider refused"
-    if cell.failure_cause or cell.agent_status != "completed":
-        return agent_failure(cell.failure_cause, cell.agent_status)
-    return "the answer failed its check"
+    return ("invalid: " if cell.status == "invalid" else "") + describe(cell.cause or "error")
+
+
+def _by_variant(
+    reduction: Reduction, by_cause: Mapping[str, Sequence[CellEntry]]
+) -> dict[str, Callable[[tuple[str, object]], str]]:
+    """A column of counts for each variant, if there are few enough."""
+    if not 1 < len(reduction.variants) <= _MOST_VARIANT_COLUMNS:
+        return {}
+    counts = Counter((cause, cell.variant) for cause, cells in by_cause.items() for cell in cells)
+
+    def column(variant: Variant) -> Callable[[tuple[str, object]], str]:
+        return lambda row: w.number(counts[row[0], variant])
+
+    # The space keeps a variant that is named Cells from replacing that column.
+    return {f">{each.label} ": column(each.variant) for each in reduction.variants}
 
 
 def _failures(reduction: Reduction, most: int) -> list[Section]:
@@ -58,12 +70,24 @@ def _failures(reduction: Reduction, most: int) -> list[Section]:
         if cell.status in ("fail", "invalid") and cell.stub == reduction.stub:
             by_cause[_cause(cell)].append(cell)
     causes = table(
-        sorted(by_cause.items()),
+        sorted(by_cause.items(), key=lambda row: (-len(row[1]), row[0])),
         {
             "Cause": lambda row: row[0],
             ">Cells": lambda row: w.number(len(row[1])),
             ">Tasks": lambda row: w.number(len({cell.task for cell in row[1]})),
+            **_by_variant(reduction, by_cause),
         },
+    )
+    of_many = table(
+        reduction.causes if len(reduction.variants) > _MOST_VARIANT_COLUMNS else (),
+        {
+            "Variant": lambda c: c.label,
+            "Cause": lambda c: describe(c.cause),
+            ">Cells": lambda c: w.number(c.cells),
+        },
+        title="Causes by variant",
+        folded=True,
+        most=most,
     )
     # Those with an error come first, so that a list that is cut keeps them.
     failed = sorted((cell for cells in by_cause.values() for cell in cells), key=lambda cell: not cell.error)
@@ -99,7 +123,9 @@ def _failures(reduction: Reduction, most: int) -> list[Section]:
         most=most,
     )
     lead = "" if retried else "No call was retried."
-    return section("failures", "Failures, retries and flaky tasks", lead, causes, failures, retries, flaky)
+    return section(
+        "failures", "Failures, retries and flaky tasks", lead, causes, of_many, failures, retries, flaky
+    )
 
 
 def _spent(spending: Spending, noun: str) -> str:

@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from evals_dagster.analysis.causes import CauseCount
 from evals_dagster.blame import Cause
 from evals_dagster.stats.mode_records import Capability, ComputeMatched
 from evals_dagster.stats.records import (
@@ -48,6 +49,7 @@ class CellEntry(Levels):
     failure_class: str | None = None
     agent_status: str | None = None
     failure_cause: Cause | None = Field(None, exclude_if=lambda cause: cause is None)
+    cause: str | None = Field(None, exclude_if=not_, description="Why it failed or is invalid.")
     error: str | None = None
     scores: dict[str, Score] = {}
     metrics: dict[str, Figure] = Field({}, description="Those that its scorers gave.")
@@ -230,5 +232,6 @@ class Reduction(Entry):
     judges: list[JudgeEntry]
     agreements: list[Agreement]
     flaky_tasks: list[FlakyTask]
+    causes: list[CauseCount] = []
     provenance: Provenance
     cells: list[CellEntry]

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 
+from evals_dagster.analysis.causes import CUT_SHORT
 from evals_dagster.analysis.measures import is_refusal
 from evals_dagster.analysis.rankings import groups_of
 from evals_dagster.analysis.wording import count, listed
@@ -18,7 +19,6 @@ from evals_dagster.store.standing import outdated_scorers
 
 _Notices = Iterator[tuple[str, str]]
 
-_CUT_SHORT = ("length", "max_tokens", "model_context_window_exceeded")
 _ENDINGS = ("timeout", "budget_exhausted", "error")
 _OF_CELLS: tuple[tuple[str, Callable[[Result], object], str], ...] = (
     (
@@ -63,7 +63,7 @@ _OF_CELLS: tuple[tuple[str, Callable[[Result], object], str], ...] = (
     ),
     (
         "reply_cut_short",
-        lambda result: result.execution.session.stop_reason in _CUT_SHORT,
+        lambda result: result.execution.session.stop_reason in CUT_SHORT,
         "The reply of {cells} stopped at the model's `max_tokens`.",
     ),
     (

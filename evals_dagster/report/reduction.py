@@ -1,12 +1,11 @@
 """From the evidence to the reduction: a pure function of the plan and the stored files."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from evals_dagster.analysis.measures import is_refusal
 from evals_dagster.analysis.run import Analysis
 from evals_dagster.analysis.wording import shortened
-from evals_dagster.records import Measure
 from evals_dagster.report.agents import agent_settings
 from evals_dagster.report.course import stopped_of
 from evals_dagster.report.findings import findings
@@ -25,7 +24,7 @@ _ERROR_CHARACTERS = 500
 
 def reduce(evidence: Evidence) -> Reduction:
     plan, run = evidence.plan, Analysis.of(evidence)
-    cells = [_cell(evidence, cell, run.sample.metrics.get(cell.id, {})) for cell in plan.cells.values()]
+    cells = [_cell(run, cell) for cell in plan.cells.values()]
     counts, judges = _counts(run, cells), _judges(run)
     figures = Reduction(
         rules=evidence.rules.version,
@@ -54,6 +53,7 @@ def reduce(evidence: Evidence) -> Reduction:
         judges=judges,
         agreements=run.agreements,
         flaky_tasks=run.flaky_tasks,
+        causes=run.causes,
         provenance=provenance(evidence),
         cells=[],
     )
@@ -94,7 +94,8 @@ def _judges(run: Analysis) -> list[JudgeEntry]:
     ]
 
 
-def _cell(evidence: Evidence, cell: Cell, metrics: Mapping[str, Measure]) -> CellEntry:
+def _cell(run: Analysis, cell: Cell) -> CellEntry:
+    evidence, metrics = run.evidence, run.sample.metrics.get(cell.id, {})
     entry: dict[str, object] = {
         "cell_id": cell.id,
         "task": cell.task.id,
@@ -119,6 +120,8 @@ def _cell(evidence: Evidence, cell: Cell, metrics: Mapping[str, Measure]) -> Cel
     if result := evidence.results.get(cell.id):
         entry |= {"failure_class": result.outcome.failure_class, "scores": result.outcome.scores}
         entry["metrics"] = {name: measure.value for name, measure in metrics.items()}
+    if failure := run.failures.get(cell.id):
+        entry["cause"] = failure.cause
     return compact(CellEntry.model_validate(entry))
 
 

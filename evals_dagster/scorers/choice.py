@@ -30,14 +30,14 @@ class Choice(ScorerType):
     )
 
     def read_files(self, task: Task, directory: Path) -> Tree:
-        self._right(task, self._options(task))
+        self._right(task, self.options(task))
         return NO_FILES
 
     def describe(self) -> str:
         return f"the dataset's option {' or '.join(self.expected)}"
 
     async def score(self, answer: Answer, grading: Grading) -> Check:
-        options = self._options(grading.task)
+        options = self.options(grading.task)
         read = choice_v1.picked if grading.scorer.version == 1 else picked
         try:
             chosen = [options[index] for index in sorted(read(answer.text, options))]
@@ -50,13 +50,13 @@ class Choice(ScorerType):
         )
         reason = f"It picks {_named(chosen, 'and') or 'no option'}; the right one is {_named(right, 'or')}."
         check = (RIGHT if passed else WRONG).model_copy(update={"reason": reason})
-        return compared(check, " and ".join(map(_shown, chosen)), [*map(_shown, right)])
+        return compared(check, " and ".join(each.shown for each in chosen), [each.shown for each in right])
 
     def right_options(self, task: Task) -> list[Option]:
-        options = self._options(task)
+        options = self.options(task)
         return [options[index] for index in self._right(task, options)]
 
-    def _options(self, task: Task) -> list[Option]:
+    def options(self, task: Task) -> list[Option]:
         shown = [Option(*each) for each in task.choices.items()] or options_in(task.prompt)
         letters = [letter_in(name) for name in self.expected]
         if shown or None in letters:
@@ -76,7 +76,3 @@ class Choice(ScorerType):
 
 def _named(options: list[Option], joint: str) -> str:
     return f" {joint} ".join(option.label or option.text for option in options)
-
-
-def _shown(option: Option) -> str:
-    return ". ".join(filter(None, option))

@@ -35,10 +35,10 @@ class Math(ScorerType):
         return NO_FILES
 
     def describe(self) -> str:
-        return "\nor\n".join(map(_result_in, self.expected))
+        return "\nor\n".join(map(result_in, self.expected))
 
     async def score(self, answer: Answer, grading: Grading) -> Check:
-        results = [_result_in(each) for each in self.expected]
+        results = [result_in(each) for each in self.expected]
         if grading.scorer.version == 1:
             matches = [await math_v1.matches(result, answer.text) for result in results]
             return RIGHT if any(matches) else WRONG
@@ -68,5 +68,5 @@ def answer_in(reply: str, expected: str) -> str:
     return final_words(reply)
 
 
-def _result_in(expected: str) -> str:
+def result_in(expected: str) -> str:
     return (boxed(expected) or expected).strip().strip("$")

@@ -12,6 +12,11 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 # A numbered line of source, the carets under one, or a line that pytest points at.
 _EXCERPT = re.compile(r"\s*(\d+ \||[~^]+\s*$)|> {3}")
 
+NOT_CHECKED = "The answer could not be checked."
+PART_NOT_FOUND = "The part to be checked is not in the answer."
+TIMED_OUT = "Stopped: still running after"
+"""Stored grades hold these three, and a failure's cause is told by them."""
+
 RIGHT = Check(passed=True, score=1, output="The answer is right.")
 WRONG = Check(passed=False, score=0, output="The answer is wrong.")
 
@@ -53,7 +58,7 @@ def failure(output: str, loaded: bool = True) -> Check:
 def stopped(completed: Completed, seconds: float) -> Check | None:
     """The failure of a job that the sandbox had to stop."""
     if completed.timed_out:
-        return unfinished(f"Stopped: still running after {seconds:g} seconds.")
+        return unfinished(f"{TIMED_OUT} {seconds:g} seconds.")
     if completed.overflowed:
         return unfinished("Stopped: too much output.")
     return None

@@ -123,7 +123,7 @@ def final_answer(
             return None if answer in denied else answer
     if tentative:
         return tentative[0]
-    if len(reply) > _LONG_REPLY and _BROKEN_OFF.search(reply.rstrip()[-100:]):
+    if breaks_off(reply):
         return None
     for statement in reversed(statements):
         if statement.stance in ("denied", "disowned"):
@@ -133,6 +133,11 @@ def final_answer(
             )
     answer = read_unstated(reply)
     return None if answer in denied else answer
+
+
+def breaks_off(reply: str) -> bool:
+    """Whether a long reply ends in mid-sentence."""
+    return len(reply) > _LONG_REPLY and bool(_BROKEN_OFF.search(reply.rstrip()[-100:]))
 
 
 def braced(text: str, start: int) -> str | None:

@@ -13,7 +13,15 @@ from evals_dagster.redaction import MASK, redacted
 from evals_dagster.sandboxes.base import Sandbox
 from evals_dagster.scorers.base import Ask, Grading, no_grader, rule_of
 from evals_dagster.scorers.excerpts import excerpt
-from evals_dagster.scorers.feedback import RIGHT, WRONG, Unfinished, partial_credit, unfinished
+from evals_dagster.scorers.feedback import (
+    NOT_CHECKED,
+    PART_NOT_FOUND,
+    RIGHT,
+    WRONG,
+    Unfinished,
+    partial_credit,
+    unfinished,
+)
 from evals_dagster.spec.fingerprints import of_files
 from evals_dagster.spec.task import Answer, Scorer, Task
 
@@ -67,7 +75,7 @@ async def _said_or_blamed(answer: Answer, grading: Grading) -> Check:
         reference = grading.task.reference
         if error.cause != "task_error" or reference in (None, answer) or not await _passes_reference(grading):
             raise
-        return unfinished("The answer could not be checked.").model_copy(update={"reason": str(error)})
+        return unfinished(NOT_CHECKED).model_copy(update={"reason": str(error)})
 
 
 async def _passes_reference(grading: Grading) -> bool:
@@ -87,7 +95,7 @@ async def check_by(grading: Grading, answer: Answer) -> Check:
         except TimeoutError:
             return unfinished("The search for the part to be checked took too long, and was stopped.")
         if part is None:
-            return unfinished("The part to be checked is not in the answer.")
+            return unfinished(PART_NOT_FOUND)
         answer = replace(answer, text=part)
     try:
         rule = rule_of(scorer)

@@ -14,6 +14,10 @@ class Option(NamedTuple):
     """As it is shown. Empty in a list of bullets."""
     text: str
 
+    @property
+    def shown(self) -> str:
+        return ". ".join(filter(None, self))
+
 
 _READ = 20_000
 _LISTED = re.compile(r"^[ \t]*(?:[-*] +)?[(\[]?([A-Za-z]|\d\d?)(?:[)\]]\.?|[.:、．])[ \t]*(.*)", re.MULTILINE)  # noqa: RUF001
