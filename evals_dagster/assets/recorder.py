@@ -1,14 +1,12 @@
 """Reads the engine's events, and writes them as the records of a Dagster run."""
 
-import time
-from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
 import dagster as dg
 
 from evals_dagster.assets import metadata
-from evals_dagster.assets.graph import PROGRESS_TAG, UNPLANNED_TAG, Graph
+from evals_dagster.assets.graph import UNPLANNED_TAG, Graph
 from evals_dagster.assets.inputs import (
     CODE_VERSION,
     DATA_VERSION,
@@ -18,6 +16,7 @@ from evals_dagster.assets.inputs import (
     recorded_versions,
     unrecorded,
 )
+from evals_dagster.assets.progress import Progress
 from evals_dagster.assets.sources import new_observations, observations_before
 from evals_dagster.engine.events import (
     NOTHING,
@@ -39,7 +38,6 @@ from evals_dagster.store.run_store import RunStore
 
 _INPUT_VERSION = "dagster/input_data_version/"
 _LARGEST_BATCH = 500
-_SECONDS_BETWEEN_TAGS = 5
 _ERROR_CHECKS = ("cells_complete", "bundles_valid")
 
 
@@ -50,7 +48,7 @@ def record_partitions(
     started = next(event for event in events if isinstance(event, StageStarted))
     yield from observations_before(context.instance, graph, started, restore=run.restore)
     recorder = _Recorder(context, graph, run.store(graph.outline.id), started)
-    progress = _ProgressTag(context, started)
+    progress = Progress(context, graph.outline, run.run_id, started)
     try:
         recorder.record_finished()
         for event in events:
@@ -83,7 +81,13 @@ def record_whole(
     key, store = graph.key(stage), run.store(graph.outline.id)
     checks = {check.name for check in context.selected_asset_check_keys}
     for event in events:
-        if isinstance(event, Made) and key in context.selected_asset_keys:
+        if isinstance(event, StageStarted):
+            # Only now may a failure turn the asset red: a mistyped run id is refused before this.
+            if key in context.selected_asset_keys and UNPLANNED_TAG in context.run.tags:
+                batch = EventBatch(context)
+                batch.planned(key, None)
+                batch.flush()
+        elif isinstance(event, Made) and key in context.selected_asset_keys:
             shown = metadata.of_whole(graph.outline, store, stage, event.facts or {})
             yield dg.MaterializeResult(
                 asset_key=key,
@@ -155,7 +159,7 @@ class _Recorder:
             if parts := [versions.get(part, NOTHING) for part in partitions_for(partition)]:
                 tags[_INPUT_VERSION + name] = parts[0] if len(parts) == 1 else version_of(parts)
                 tags[INPUT_POINTER + name] = pointer
-        shown = known({"run_id": self._store.run_id, **shown})
+        shown = known({**shown, "run_id": self._store.run_id})
         self.batch.materialized(
             dg.AssetMaterialization(self._inputs.key, partition=partition, metadata=shown, tags=tags)
         )
@@ -178,7 +182,7 @@ class _Recorder:
 
     def _explain(self, partition: str, error: str) -> None:
         error = error.replace("\0", "")
-        shown = {"run_id": self._store.run_id, "error": error}
+        shown = {"error": error, "run_id": self._store.run_id}
         seen = dg.AssetObservation(self._inputs.key, partition=partition, metadata=shown)
         self.batch.observed(seen, f"{partition} failed: {error}")
 
@@ -187,25 +191,3 @@ class _Recorder:
         fetch = instance.fetch_observations if upstream.observed else instance.fetch_materializations
         records = fetch(upstream.key, limit=1).records
         return str(records[0].storage_id) if records else "NULL"
-
-
-class _ProgressTag:
-    """Keeps the count in a tag, which the list of runs shows and a chaining job reads."""
-
-    def __init__(self, context: dg.AssetExecutionContext, started: StageStarted) -> None:
-        self._context, self._total = context, sum(started.lanes.values())
-        self._noun = "cells" if started.stage == "cell_outputs" else started.stage
-        self._statuses = Counter[str]()
-        self.write()
-
-    def advance(self, done: WorkDone) -> None:
-        self._statuses[done.status] += 1
-        if time.monotonic() - self._written_at >= _SECONDS_BETWEEN_TAGS:
-            self.write()
-
-    def write(self) -> None:
-        self._written_at: float = time.monotonic()
-        if self._total:
-            counts = "".join(f", {count:,} {status}" for status, count in sorted(self._statuses.items()))
-            text = f"{self._noun}: {self._statuses.total():,} of {self._total:,} done{counts}"
-            self._context.instance.add_run_tags(self._context.run.run_id, {PROGRESS_TAG: text})

@@ -35,6 +35,7 @@ JOBS = {
     "run_manifest": ("bundle_run", "Writes the run's bundle and the manifest."),
 }
 _PAID = ("cell_outputs", "verdicts")
+_WHOLE = ("reduction", "run_manifest")
 
 
 class BackfillPolicy(dg.BackfillPolicy):
@@ -50,7 +51,7 @@ class BackfillPolicy(dg.BackfillPolicy):
 
 
 def build_asset(graph: Graph, stage: Stage, source: EventSource) -> dg.AssetsDefinition:
-    if stage in ("reduction", "run_manifest"):
+    if stage in _WHOLE:
         return _whole(graph, stage, source)
     return _partitioned(graph, stage, source) if graph.inputs(stage).partitions else _no_pairs(graph, stage)
 
@@ -135,11 +136,12 @@ def _cancelling(context: dg.AssetExecutionContext) -> Iterator[None]:
 
 def stage_job(graph: Graph, asset: dg.AssetsDefinition) -> Any:
     name, description = JOBS[asset.key.path[-1]]
+    plans_for_itself = asset.partitions_def or asset.key.path[-1] in _WHOLE
     return dg.define_asset_job(
         graph.name(name),
         selection=dg.AssetSelection.assets(asset.key).without_checks()
         if asset.partitions_def
         else [asset.key],
         description=description,
-        tags={EXPERIMENT_TAG: graph.prefix} | ({UNPLANNED_TAG: "true"} if asset.partitions_def else {}),
+        tags={EXPERIMENT_TAG: graph.prefix} | ({UNPLANNED_TAG: "true"} if plans_for_itself else {}),
     )

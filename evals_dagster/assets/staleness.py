@@ -1,4 +1,4 @@
-"""The check that counts stale cells. Dagster marks each one, but shows neither their number nor the cause."""
+"""The check that lists stale cells. Dagster marks each one, but shows neither a list of them nor the cause."""
 
 from collections import defaultdict
 from typing import Any
@@ -8,6 +8,7 @@ import dagster as dg
 from evals_dagster.assets.graph import Graph
 
 CHECK = "cells_current"
+_MOST_LISTED = 1000
 
 
 def build_cells_current(graph: Graph) -> dg.AssetChecksDefinition:
@@ -24,7 +25,8 @@ def build_cells_current(graph: Graph) -> dg.AssetChecksDefinition:
 
 def cells_current(instance: dg.DagsterInstance, graph: Graph) -> dict[str, Any]:
     """As arguments of a check's result."""
-    inputs, stale, causes = graph.inputs("cell_outputs"), set(), set()
+    inputs = graph.inputs("cell_outputs")
+    stale: dict[str, set[str]] = defaultdict(set)  # By cell, what changed.
     recorded_at = instance.get_latest_storage_id_by_partition(
         inputs.key, dg.DagsterEventType.ASSET_MATERIALIZATION
     )
@@ -34,12 +36,16 @@ def cells_current(instance: dg.DagsterInstance, graph: Graph) -> dict[str, Any]:
             for part in filter(history.__contains__, upstream.partitions_for(cell_id)):
                 then = next((seen for at, seen in history[part] if at < recorded_at[cell_id]), {})
                 if (now := history[part][0][1])["digest"] != then.get("digest"):
-                    stale.add(cell_id)
-                    causes.update(now.get("changed", f"{upstream.key.path[-1]} {part}").split(", "))
-    count = len(stale)
+                    stale[cell_id].update(now.get("changed", f"{upstream.key.path[-1]} {part}").split(", "))
+    count, causes = len(stale), set[str]().union(*stale.values())
     summary = f"{count:,} of {len(graph.outline.cells):,} cells are stale"
     summary += f", since these changed: {', '.join(sorted(causes))}" if causes else ""
-    metadata = {"summary": summary, "stale_cells": count}
+    metadata: dict[str, Any] = {"summary": summary, "stale_cells": count}
+    if listed := [cell_id for cell_id in graph.outline.cells if cell_id in stale][:_MOST_LISTED]:
+        rows = [dg.TableRecord({"cell": cell, "changed": ", ".join(sorted(stale[cell]))}) for cell in listed]
+        metadata["cells" if count == len(listed) else f"first_{len(listed)}_cells"] = dg.MetadataValue.table(
+            rows
+        )
     return {
         "passed": not count,
         "description": summary,

@@ -1,6 +1,7 @@
 """The jobs that chain stages. Dagster cannot put cells and pairs in one run, so each stage gets its own."""
 
 from dataclasses import replace
+from functools import partial
 
 import dagster as dg
 
@@ -8,6 +9,7 @@ from evals_dagster.assets.graph import EXPERIMENT_TAG, Graph
 from evals_dagster.assets.inputs import known
 from evals_dagster.assets.metadata import report_link
 from evals_dagster.assets.own_engine import OwnEngine
+from evals_dagster.assets.progress import progress_details
 from evals_dagster.automation.watch import Watch
 from evals_dagster.engine.core import Engine
 from evals_dagster.engine.events import Stage
@@ -33,7 +35,8 @@ def build_chain(watch: Watch, name: str) -> dg.JobDefinition:
 
     @dg.op(name=graph.name(f"{name}_stages"), description=description)
     def stages(context: dg.OpExecutionContext, run: RunResource, docker: DockerResource) -> None:
-        runs = Chained(context.instance, run.where, CODE_LOCATION, context.run, context.op_def.name)
+        details = partial(progress_details, experiment_id=graph.outline.id, run_id=run.run_id)
+        runs = Chained(context.instance, run.where, CODE_LOCATION, context.run, context.op_def.name, details)
         plan = watch.readings.plan_for(run.run_id)
         store, options = run.store(plan.id), replace(run.options, container_url=docker.base_url)
         if keeps_bundles := store.published.is_signed and not run.signing_key:

@@ -10,7 +10,7 @@ from typing import Any
 import dagster as dg
 
 from evals_dagster.assets.graph import RETRY_TAG
-from evals_dagster.automation.watch import TICK_SECONDS, Watch, request
+from evals_dagster.automation.watch import TICK_SECONDS, Watch, request, run_id_of
 from evals_dagster.execution.needs import need_of, observe_images
 from evals_dagster.execution.options import Options
 from evals_dagster.judging.questions import open_questions
@@ -40,7 +40,8 @@ def build_retry_invalid(watch: Watch, job: dg.JobDefinition) -> dg.SensorDefinit
         if not settings.retry_invalid:
             yield _not_opted_in("retry_invalid")
             return
-        handled, notes = set(json.loads(context.cursor or "[]")), []
+        handled = set(json.loads((context.cursor or "[]").rpartition("\n")[2]))
+        notes, requests = list(_retries_at_work(watch, context.instance)), []
         for store in watch.idle_runs(context.instance):
             unfinished = store.unfinished()
             due = [
@@ -48,15 +49,26 @@ def build_retry_invalid(watch: Watch, job: dg.JobDefinition) -> dg.SensorDefinit
             ]
             handled.update(due)
             if due and (retry := _retry(Evidence(watch.current_plan(store.run_id), store), unfinished, due)):
-                notes.append("")
-                yield retry
+                requests.append(retry)
+                notes.append(f"Launched retry {retry.tags[RETRY_TAG]} of the run id {store.run_id}.")
             else:
                 notes += _why_not(Evidence(watch.readings.plan_for(store.run_id), store), unfinished, handled)
-        context.update_cursor(json.dumps(sorted(handled)))
-        if all(notes):
-            yield dg.SkipReason(" ".join(notes) or "Nothing is left to retry.")
+        state = " ".join(notes) or "Nothing is left to retry."
+        # The sensor's page shows its cursor, but the reason for "0 runs requested" only as a tooltip.
+        context.update_cursor(f"{state}\n{json.dumps(sorted(handled))}")
+        yield from requests or [dg.SkipReason(state)]
 
     return retry_invalid
+
+
+def _retries_at_work(watch: Watch, instance: dg.DagsterInstance) -> Iterator[str]:
+    most = watch.plan.experiment.automation.max_retries
+    retries = {run_id_of(work): work.tags.get(RETRY_TAG) for work in watch.unfinished_work(instance)}
+    for run_id, number in sorted(retries.items()):
+        if number:
+            yield f"Retry {number} of {most} is at work on the run id {run_id}."
+        else:
+            yield f"Waiting for the run that is at work on the run id {run_id}."
 
 
 def _has_waited(note: UnfinishedWork, settings: Automation) -> bool:

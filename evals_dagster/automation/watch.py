@@ -52,12 +52,16 @@ class Watch:
         """As a run would load it now. The code location's own is from its last reload."""
         return load_plan(self.plan.file, self.project.directory, run_id=run_id)
 
-    def busy(self, instance: dg.DagsterInstance) -> set[str]:
-        """The run ids that a Dagster run is at work on or queued for, or that a backfill has runs to come for."""
+    def unfinished_work(self, instance: dg.DagsterInstance) -> list[dg.DagsterRun | PartitionBackfill]:
+        """The experiment's Dagster runs that are at work or queued, and its backfills that have runs to come."""
         runs = instance.get_runs(dg.RunsFilter(statuses=_UNFINISHED))
         backfills = instance.get_backfills(BulkActionsFilter(statuses=[BulkActionStatus.REQUESTED]))
         unfinished: list[dg.DagsterRun | PartitionBackfill] = [*runs, *backfills]
-        return {run_id_of(work) for work in unfinished if self.owns(work)}
+        return [work for work in unfinished if self.owns(work)]
+
+    def busy(self, instance: dg.DagsterInstance) -> set[str]:
+        """The run ids that have unfinished work."""
+        return set(map(run_id_of, self.unfinished_work(instance)))
 
     def idle_runs(self, instance: dg.DagsterInstance) -> list[RunStore]:
         busy = self.busy(instance)

@@ -23,7 +23,7 @@ from evals_dagster.execution.stage import StageContext
 from evals_dagster.execution.workers import work_through
 from evals_dagster.records import Result, Verdict
 from evals_dagster.spec.cells import Cell
-from evals_dagster.store.run_store import OUTPUT, RunStore
+from evals_dagster.store.run_store import OUTPUT
 
 _ANSWER_BYTES = 1000
 
@@ -46,7 +46,7 @@ def make_cells(
                 yield item
                 continue
             cell = plan.cells[item.cell_id]
-            yield _done(context.store, cell, item, generated=found.due[cell] == "generation")
+            yield _done(stage, cell, item, generated=found.due[cell] == "generation")
             digest = None if item.run.stub else item.container.digest
             if digest and cell.image and cell.image not in images and found.due[cell] == "generation":
                 images[cell.image] = digest
@@ -84,10 +84,11 @@ async def _complete_all(stage: StageContext, found: Survey, stream: Stream) -> N
             await work_through(list(found.due), worker.complete, stream.put, worker.lane, stream.warn)
 
 
-def _done(store: RunStore, cell: Cell, result: Result, *, generated: bool) -> WorkDone:
+def _done(stage: StageContext, cell: Cell, result: Result, *, generated: bool) -> WorkDone:
     execution, reused = result.execution, generated and result.run.reused is not None
     why = execution.infrastructure_error or execution.agent_error or ""
     if not why and result.status_word == "fail":
-        why = f'answered "{store.preview(cell.id, OUTPUT, _ANSWER_BYTES) or ""}"'
+        why = f'answered "{stage.store.preview(cell.id, OUTPUT, _ANSWER_BYTES) or ""}"'
     tokens = execution.session.usage.total_tokens if generated and not reused else 0
-    return WorkDone(cell.id, cell.variant.endpoint.provider_name, result.status_word, tokens, reused, why)
+    lane = cell.variant.endpoint.provider_name
+    return WorkDone(cell.id, lane, result.status_word, tokens, reused, why, stage.ledger.recorded_usd)

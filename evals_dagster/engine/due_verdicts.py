@@ -33,7 +33,7 @@ def make_verdicts(
                 yield item
                 continue
             pair_id = item.pair_id
-            yield _done(item)
+            yield _done(item, stage.ledger.recorded_usd)
             if error := item.infrastructure_error:
                 errors[pair_id] = error
                 yield Failed(pair_id, f"the judge {item.judge.id}: {error}")
@@ -48,9 +48,9 @@ def make_verdicts(
             raise PartitionsFailed.of(heading, errors)
 
 
-def _done(verdict: Verdict) -> WorkDone:
+def _done(verdict: Verdict, stage_usd: float | None) -> WorkDone:
     error, reused = verdict.infrastructure_error, verdict.run.reused is not None
     status = "invalid" if error else "unreadable" if verdict.invalid else "judged"
     tokens = 0 if reused else verdict.usage.total_tokens
     why = error or (f"{verdict.judge.id} gave no verdict that could be read" if verdict.invalid else "")
-    return WorkDone(verdict.pair_id, verdict.judge.id, status, tokens, reused, why)
+    return WorkDone(verdict.pair_id, verdict.judge.id, status, tokens, reused, why, stage_usd)

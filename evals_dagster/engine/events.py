@@ -66,6 +66,8 @@ class WorkDone:
     reused: bool
     why: str
     """What went wrong, if anything did."""
+    stage_usd: float | None = None
+    """What the whole stage has paid so far. None if a call had no price."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,14 +1,14 @@
 """The two ways in which a stage becomes a Dagster run: in this process, or through the daemon's queue."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 import dagster as dg
 
-from evals_dagster.assets.graph import PROGRESS_TAG, RETRY_TAG
+from evals_dagster.assets.graph import LAUNCHED_BY_TAG, PROGRESS_TAG, RETRY_TAG
 from evals_dagster.engine.unfinished import PartitionsFailed
 from evals_dagster.errors import EvalsError, ProviderDown, ProviderUnreachable
 from evals_dagster.project import Project
@@ -17,7 +17,6 @@ from evals_dagster.resources.liveness import claiming, close_dead_runs
 from evals_dagster.store.base import CannotAfford, StoreRefused, StoreUnavailable
 
 CHAIN_TAG = "evals/chain"
-LAUNCHED_BY_TAG = "evals/launched_by"
 
 _POLL_SECONDS = 0.25
 _PATIENCE_SECONDS = 20
@@ -67,6 +66,8 @@ class Chained(InProcess):
 
     parent: dg.DagsterRun
     step: str
+    progress_details: Callable[[_Tags], Mapping[str, Any]]
+    """From a stage's tags, what to show below its count."""
     launched: list[str] = field(default_factory=list)
     _is_jammed: bool = False
 
@@ -118,7 +119,7 @@ class Chained(InProcess):
             time.sleep(_POLL_SECONDS)
             run = self._now(run)
             if progress != (progress := run.tags.get(PROGRESS_TAG)):
-                self.tell(str(progress))
+                self.tell(str(progress), **self.progress_details(run.tags))
             if time.monotonic() > deadline:
                 deadline = time.monotonic() + _PATIENCE_SECONDS
                 if self._will_never_start(run):

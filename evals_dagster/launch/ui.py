@@ -23,9 +23,15 @@ from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
+from evals_dagster.assets.graph import LAUNCHED_BY_TAG, PASS_RATES_TAG, PROGRESS_TAG, RETRY_TAG
 from evals_dagster.errors import EvalsError
 from evals_dagster.project import CODE_LOCATION, Project
-from evals_dagster.resources.internals import code_servers, configure_ui_logging, ui_workspace
+from evals_dagster.resources.internals import (
+    code_servers,
+    configure_ui_logging,
+    omit_on_reexecution,
+    ui_workspace,
+)
 from evals_dagster.store.atomic import write_atomically
 from evals_dagster.store.run_store import RunStore
 from evals_dagster.web.asgi_guard import guarded
@@ -46,6 +52,8 @@ def serve_ui(project: Project, listener: socket.socket, guard: Guard, *, with_da
         if with_daemon:
             workspace = stack.enter_context(_shared_code_server(instance, workspace))
             daemon = stack.enter_context(_daemon(workspace))
+        # They tell of the run that was re-executed. A launch by hand also starts the count of retries anew.
+        omit_on_reexecution(instance, (PROGRESS_TAG, PASS_RATES_TAG, RETRY_TAG, LAUNCHED_BY_TAG))
         instance.optimize_for_webserver(statement_timeout=15_000, pool_recycle=3600, max_overflow=20)
         context = ui_workspace(instance, workspace, _LOG_LEVEL)
         app = _application(stack.enter_context(context), project, guard)

@@ -3,7 +3,7 @@
 import copy
 import logging
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from pathlib import Path
@@ -57,6 +57,7 @@ __all__ = [
     "configure_ui_logging",
     "giving_origin",
     "instance_for_recording",
+    "omit_on_reexecution",
     "ui_workspace",
 ]
 
@@ -73,6 +74,18 @@ def giving_origin(instance: dg.DagsterInstance, location: str, job: str) -> dg.D
     create = partial(instance.create_run_for_job, remote_job_origin=origin.get_job_origin(job))
     view.create_run_for_job = create  # type: ignore[method-assign]
     return view
+
+
+def omit_on_reexecution(instance: dg.DagsterInstance, tags: Collection[str]) -> None:
+    """Dagster gives a re-executed run all the tags of its parent, and has no setting to leave some out."""
+    add_run = instance.run_storage.add_run
+
+    def add_without_tags(run: dg.DagsterRun) -> dg.DagsterRun:
+        if run.parent_run_id:
+            run = run.with_tags({name: value for name, value in run.tags.items() if name not in tags})
+        return add_run(run)
+
+    instance.run_storage.add_run = add_without_tags  # type: ignore[method-assign, assignment]
 
 
 class _WithoutComponentState(InstanceRef):
@@ -133,9 +146,9 @@ class EventBatch:
     def observed(self, seen: dg.AssetObservation, message: str) -> None:
         self._add(_Kind.ASSET_OBSERVATION, AssetObservationData(seen), message)
 
-    def planned(self, key: dg.AssetKey, partition: str) -> None:
+    def planned(self, key: dg.AssetKey, partition: str | None) -> None:
         data = AssetMaterializationPlannedData(key, partition)
-        self._add(_Kind.ASSET_MATERIALIZATION_PLANNED, data, f"Began {partition}.")
+        self._add(_Kind.ASSET_MATERIALIZATION_PLANNED, data, f"Began {partition or key.to_user_string()}.")
 
     def flush(self) -> None:
         waiting, self._waiting = self._waiting, {}

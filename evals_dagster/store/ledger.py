@@ -57,6 +57,8 @@ class Ledger:
         self._tokens = self._estimated_tokens = 0
         self._usd = 0.0
         self._uncounted = 0
+        self.recorded_usd: float | None = 0.0
+        """Of the calls that this object recorded. None once an answered one had no price."""
 
     def sending(self, role: Role, endpoint: Endpoint, estimate: Usage) -> AbstractContextManager[None]:
         """The estimate is charged if this process dies within."""
@@ -73,6 +75,10 @@ class Ledger:
         estimated: bool = False,
     ) -> None:
         charge = _charge(role, endpoint, usage, answered=kept, calls=calls, estimated=estimated)
+        if charge.usd is None and kept:
+            self.recorded_usd = None
+        elif self.recorded_usd is not None:
+            self.recorded_usd += charge.usd or 0
         if self._file is None:
             self._file = self._files.append(f"{SPENDING}/{secrets.token_hex(8)}.jsonl")
         try:

@@ -85,7 +85,7 @@ def test_a_pair_whose_judge_failed_is_red_and_names_the_judge(project, server):
 
 
 @pytest.mark.system
-def test_an_edit_is_traced_to_its_file_and_its_stale_cells_are_counted(project):
+def test_an_edit_is_traced_to_its_file_and_its_stale_cells_are_listed(project):
     project.write("experiments/exp/terse.md", "Be terse.")
     project.dataset(3)
     project.experiment({"agent": ["default", "terse"]}, agents={"terse": "terse.md"})
@@ -103,6 +103,12 @@ def test_an_edit_is_traced_to_its_file_and_its_stale_cells_are_counted(project):
         agent,
         (False, "3 of 6 cells are stale, since these changed: experiments/exp/terse.md"),
     )
+    with code_location(project) as location:
+        check = dg.AssetCheckKey(dg.AssetKey(["exp", "cell_outputs"]), "cells_current")
+        found = location.instance.get_latest_asset_check_evaluation_record(check).evaluation.metadata
+    assert [row.data for row in found["cells"].records] == [
+        {"cell": f"sum-{n}-p-alpha-off-terse-r1", "changed": "experiments/exp/terse.md"} for n in (1, 2, 3)
+    ]
     project.write("tasks/sum/rows.jsonl", '{"n": 0}\n{"n": 1}\n{"n": 7}\n')
     changed, (_, summary) = after_a_reload()
     assert changed == agent | {"sum": "tasks/sum/rows.jsonl"} and summary.startswith("6 of 6 cells are stale")
@@ -121,6 +127,24 @@ def test_every_job_that_builds_on_cells_refuses_a_run_id_that_has_none(project):
             assert "holds no cells" in failure.step_failure_data.error.to_string(), job
         assert not location.instance.get_latest_materialization_event(dg.AssetKey(["exp", "reduction"]))
     assert not project.run_directory("mistyped").exists()
+
+
+def test_only_a_failure_on_a_run_id_that_exists_turns_the_reports_and_bundles_red(project, monkeypatch):
+    project("all")
+    with code_location(project) as location:
+
+        def is_red(asset):
+            """The UI goes by the last run that planned the asset."""
+            planned = location.instance.get_latest_planned_materialization_info(dg.AssetKey(["exp", asset]))
+            return location.instance.get_run_by_id(planned.run_id).is_failure
+
+        mistyped = {"resources": {"run": {"config": {"run_id": "defualt"}}}}
+        for job, asset in (("reduce", "reduction"), ("bundle_run", "run_manifest")):
+            assert not location.execute(f"exp__{job}", mistyped).success
+            assert not is_red(asset)
+        monkeypatch.setattr("evals_dagster.report.writing.write_reports", lambda evidence: 1 / 0)
+        assert not location.execute("exp__reduce").success
+        assert is_red("reduction")
 
 
 @pytest.mark.system

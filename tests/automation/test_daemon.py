@@ -148,7 +148,8 @@ def test_a_failed_stage_of_the_job_or_of_the_command_can_be_re_executed(world):
     dagster, project = world.dagster, world.project
     world.faults["alpha", "again says 1"] = Fault(500)
     project.evals("run", "experiments/again", "--run-id", "command", code=1)
-    dagster.outcome(dagster.launch("again__all"))
+    dagster.outcome(job := dagster.launch("again__all"))
+    of_job_tag = [{"key": "evals/launched_by", "value": job}]
     del world.faults["alpha", "again says 1"]
     of_command, of_job = dagster.runs(pipelineName="again__run_cells")
     retries = (
@@ -156,6 +157,8 @@ def test_a_failed_stage_of_the_job_or_of_the_command_can_be_re_executed(world):
         dagster.re_execute(of_job["id"], "ALL_STEPS"),
     )
     assert [dagster.outcome(retry) for retry in retries] == ["SUCCESS"] * 2
+    stages_of_jobs = dagster.runs(pipelineName="again__run_cells", tags=of_job_tag)
+    assert [run["id"] for run in stages_of_jobs] == [of_job["id"]], "a re-execution is no stage of that job"
     assert list(project.outcomes("again").values()) == ["pass"] * 2
     assert Counter(prompt[-1] for _, prompt in project.calls("again")) == {"0": 2, "1": 4}
 
@@ -173,6 +176,7 @@ def test_one_launch_reports_despite_a_failed_cell_and_a_preference_refreshes_the
     dagster.sign_in(page)
     page.goto(f"{dagster.url}/runs/{run_id}")
     page.get_by_text("cells: 4 of 4 done, 1 invalid, 3 pass").wait_for()
+    page.locator("a[href='/evals/view/experiments/whole/runs/mine']").first.wait_for()
     for stage in stages:
         page.locator(f"a[href*='/runs/{stage['id']}']").first.wait_for()
     page.goto(page.locator("a[href$='/whole/mine']").first.get_attribute("href"))

@@ -58,6 +58,30 @@ def test_the_delay_before_a_retry_doubles(project, server):
     assert retries == [0, 1, 0, 1, 0]
 
 
+def test_the_retry_sensor_says_what_it_is_doing_where_its_page_shows_it(project, server):
+    project.models(retries=0)
+    server.script = lambda call: Fault(500)
+    project.experiment(automation=RETRIES | {"max_retries": 1})
+    project("run", code=1)
+    with code_location(project) as location:
+
+        def said():
+            assert location.tick("exp__retry_invalid") == []
+            assert location.cursors["exp__retry_invalid"].startswith(location.skip_reason)
+            return location.skip_reason
+
+        location.cursors["exp__retry_invalid"] = "[]"  # As 0.2.0 left it.
+        (request,) = location.tick("exp__retry_invalid")
+        job = location.repository.get_job("exp__all")
+        at_work = location.instance.create_run_for_job(
+            job, status=dg.DagsterRunStatus.STARTED, tags=job.run_tags | request.tags
+        )
+        assert said() == "Retry 1 of 1 is at work on the run id default."
+        location.instance.report_run_failed(at_work)
+        assert not location.execute("exp__all", request.run_config, request.tags).success
+        assert said().startswith("Gave up on 1 of the cells")
+
+
 def test_a_cell_that_would_meet_the_same_refusal_is_not_retried(project, server):
     project.models(retries=0)
     project.dataset(2)

@@ -32,7 +32,7 @@ def test_each_record_carries_its_cells_provenance(project):
     metadata = {name: entry.value for name, entry in record.metadata.items()}
     assert metadata["spec_hash"] == result["spec_hash"]
     assert metadata["output_digest"] == result["output_digest"]
-    assert (metadata["run_id"], metadata["tokens"], metadata["preview"]) == ("default", 15, "4")
+    assert (metadata["run_id"], metadata["cell_tokens"], metadata["answer"]) == ("default", 15, "4")
 
 
 def test_lost_records_are_written_again_with_no_call(project):

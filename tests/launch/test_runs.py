@@ -42,7 +42,7 @@ def test_a_stage_that_no_worker_is_free_for_runs_in_the_job_that_waits_for_it(pr
             remote_job_origin=repository.get_job_origin(job.name),
             job_code_origin=code.get_job_origin(job.name),
         )
-        chained = runs.Chained(instance, Project.here(), "evals", parent, "stages")
+        chained = runs.Chained(instance, Project.here(), "evals", parent, "stages", lambda tags: {})
         plan = project.plan()
         started = StageStarted("cell_outputs", str(uuid.uuid4()), list(plan.cells), {})
         launch_stage(

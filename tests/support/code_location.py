@@ -15,7 +15,7 @@ class CodeLocation:
     def __init__(self, instance):
         self.instance = instance
         self.repository = defs().get_repository_def()
-        self._cursors = {}
+        self.cursors = {}
         self._run_keys = set()
 
     def execute(self, job, config=None, tags=None):
@@ -52,13 +52,13 @@ class CodeLocation:
         sensor, every = self.repository.get_sensor_def(name), self.repository.get_top_level_resources()
         resources = {key: every[key] for key in sensor.required_resource_keys}
         settings = {
-            "cursor": self._cursors.get(name),
+            "cursor": self.cursors.get(name),
             "repository_def": self.repository,
             "resources": resources,
         }
         with dg.build_sensor_context(self.instance, **settings) as context:
             tick = sensor.evaluate_tick(context)
-        self._cursors[name], self.skip_reason = tick.cursor, tick.skip_message
+        self.cursors[name], self.skip_reason = tick.cursor, tick.skip_message
         for event in tick.asset_events:
             self.instance.report_runless_asset_event(event)
         requests = [request for request in tick.run_requests if request.run_key not in self._run_keys]
