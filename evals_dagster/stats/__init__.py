@@ -9,6 +9,7 @@ Results are sorted, and do not depend on row order. An empty frame (with its col
     visible_pass   nullable boolean: passed the visible check; null is taken from `status`
     tokens, cost, seconds   nullable numbers; null is unknown
     in_doubt       optional boolean: an invalid cell that a result must survive, however it is scored
+    label, unclear, held_out, cell_id   only in a run with labels: see `labels.Labels`
 
 `measures` has a row for each metric of each valid cell:
 

@@ -93,13 +93,14 @@ def corrected(family: Sequence[D], untested: int = 0) -> list[D]:
     two_sided = holm([d.p_value for d in family], untested)
     one_sided = holm([d.p_worse for d in family], untested)
     least_two_sided = holm([d.p_least if d.invalid else d.p_value for d in family], untested)
-    least_one_sided = holm([d.p_worse_least if d.invalid else d.p_worse for d in family], untested)
+    least_one_sided = holm([d.p_loss for d in family], untested)
     result = []
     for d, p, p_worse, p_least, p_worse_least in zip(
         family, two_sided, one_sided, least_two_sided, least_one_sided, strict=True
     ):
         # More tasks would bring more invalid cells with them, so then no number can be advised.
         can_advise = p >= ALPHA and not (isinstance(d, Gap) or d.is_sequential or d.invalid)
+        can_advise &= d.labels is None or d.labelling is not None
         # Gains elsewhere ease the two-sided correction only, and a significant loss is still a loss.
         worse = min(p_worse, p) if d.p_worse < 0.5 else p_worse
         result.append(
@@ -135,7 +136,7 @@ def allowing_for_invalid(seen: D, worst: Difference | None, best: Difference | N
         rests_on_invalid=p_least < ALPHA <= p_value,
         p_least=p_least,
         p_worse=max(seen.p_worse, best.p_worse) if best else 1,
-        p_worse_least=min(seen.p_worse, worst.p_worse) if worst else 0,
+        p_worse_least=min(seen.p_loss, worst.p_loss) if worst else 0,
         need=None,
     )
 

@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import computed_field
 
 from evals_dagster.stats.contrasts import allowing_for_invalid, corrected, paired_t, unpaired
+from evals_dagster.stats.correction import corrected_difference
 from evals_dagster.stats.intervals import balanced_size
 from evals_dagster.stats.ranking import S, merits_of, pairs_among
 from evals_dagster.stats.records import MOST_LEVELS, AxisDifference, Entry, Figure, Labelled, Paired, Variant
@@ -114,9 +115,14 @@ def flips_between(before: Tally, after: Tally) -> list[Flip]:
 
 
 def paired(pairs: Sequence[tuple[Tally, Tally]]) -> Paired | None:
-    """The uncorrected difference over pairs of a baseline and a candidate. None if they share no task."""
+    """The difference over pairs of a baseline and a candidate, before Holm. None if they share no task.
+
+    It is corrected by labels if both sides are of a run that has some.
+    """
     if not pairs or (seen := _paired(pairs)) is None:
         return None
+    if labelled := [(a.labels, b.labels) for a, b in pairs if a.labels and b.labels]:
+        return corrected_difference(labelled, seen)
     if not any(side.invalid for pair in pairs for side in pair):
         return seen
     worst, best = (

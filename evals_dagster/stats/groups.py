@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 import pandas as pd
 
+from evals_dagster.stats.correction import corrected_rate
 from evals_dagster.stats.differences import paired
 from evals_dagster.stats.metrics import summary
 from evals_dagster.stats.ranking import contest
@@ -30,7 +31,7 @@ def by_group(
         metrics, counts = readings(measures[measures["task"].isin(tasks_in[level])]), {}
         for variant, own in by_variant(cells_in[level]):
             counts[variant] = tally(own)
-            rate = counts[variant].pass_rate()
+            rate, labels = counts[variant].pass_rate(), counts[variant].labels
             entries.append(
                 GroupEntry(
                     **variant._asdict() | rate.model_dump(exclude={"value"}),
@@ -39,6 +40,7 @@ def by_group(
                     level=level,
                     tasks=len(set(own["task"])),
                     pass_rate=rate.value,
+                    corrected=labels and corrected_rate(labels),
                     metrics={name: summary(by[variant]) for name, by in metrics.items() if variant in by},
                 )
             )

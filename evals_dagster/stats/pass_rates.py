@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
+from evals_dagster.stats.correction import corrected_rate
 from evals_dagster.stats.intervals import Floats, task_rate
 from evals_dagster.stats.records import FlakyTask, Rate, Variant, VariantEntry
 from evals_dagster.stats.tallies import Columns, Tally, by_variant, tally
@@ -63,6 +64,7 @@ def _summary(variant: Variant, cells: Columns) -> VariantEntry:
         ci=rate.ci,
         n=rate.n,
         unit=rate.unit,
+        corrected=counts.labels and corrected_rate(counts.labels),
         pass_at_k={k: each.value for k, each in any_of.items()},
         pass_at_k_ci={k: each.ci for k, each in any_of.items()},
         pass_hat_k={k: each.value for k, each in all_of.items()},

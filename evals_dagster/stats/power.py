@@ -1,11 +1,12 @@
-"""How many more tasks, or repetitions of one task, an undecided comparison needs."""
+"""How many more tasks, repetitions of one task or labels an undecided comparison needs."""
 
 import math
 from bisect import bisect_left
 
 from scipy.special import ndtri, stdtrit
 
-from evals_dagster.stats.records import Difference, Need
+from evals_dagster.stats.looks import FIRST_LOOK, critical_z
+from evals_dagster.stats.records import Difference, Labelling, Need
 from evals_dagster.stats.rules import current_rules
 from evals_dagster.stats.stopped import final_alpha
 
@@ -18,6 +19,8 @@ def need_of(found: Difference, alpha: float) -> Need:
     """It supposes that further units differ as these did, with a mean difference of the need's `effect`."""
     # No amount of data detects a difference of 0, so a tiny one is planned for as a small one.
     effect = max(abs(found.delta), min(_SMALL_EFFECT, found.standard_error))
+    if found.labelling:
+        return _for_corrected(found, found.labelling, effect, final_alpha(alpha))
     if not current_rules().need_matches_test:
         more = _by_normal_theory(effect, found.spread**2, alpha) - found.n
     elif found.moments:
@@ -27,6 +30,20 @@ def need_of(found: Difference, alpha: float) -> Need:
         variance = max(found.spread**2, effect * (1 - effect))
         more = _by_normal_theory(effect, variance, final_alpha(alpha)) - found.n
     return Need(more=max(more, 1), unit=found.unit, effect=effect)
+
+
+def _for_corrected(found: Difference, labelling: Labelling, effect: float, alpha: float) -> Need:
+    """Labels take away the variance that the scorer adds. What the choice of tasks adds, only more tasks do."""
+    labelled, cells = labelling
+    wanted = (effect / (critical_z(alpha, cells) + _MARGIN_FOR_POWER)) ** 2
+    now, spread = found.standard_error**2, max(found.spread**2, effect * (1 - effect))
+    least = min(spread / found.n, now)
+    if wanted <= least or labelled >= found.n:
+        return Need(more=max(math.ceil(spread / wanted) - found.n, 1), unit=found.unit, effect=effect)
+    left = (wanted - least) / (now - least) if now > wanted else 1
+    enough = 1 / (1 / found.n + left * (1 / labelled - 1 / found.n))
+    more = max(math.ceil(round(enough, 6)), min(FIRST_LOOK, found.n), labelled + 1) - labelled
+    return Need(more=more, unit="labelled task", effect=effect)
 
 
 def _by_normal_theory(effect: float, variance: float, alpha: float) -> int:

@@ -4,6 +4,7 @@ Rates are fractions, and `ci` is a 95% interval. A field marked `exclude` serves
 """
 
 import math
+from operator import not_
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
@@ -54,8 +55,19 @@ class Need(Entry):
     """Roughly how many `more` units would detect a difference of `effect` 80% of the time."""
 
     more: int
-    unit: Unit
+    unit: Unit | Literal["labelled task"]
     effect: Figure
+
+
+class Labelling(NamedTuple):
+    """On each side of a corrected difference, the units that have a label, and the cells that could."""
+
+    labelled: int
+    cells: int
+
+
+def is_none(value: object) -> bool:
+    return value is None
 
 
 class Difference(WithInvalid):
@@ -65,6 +77,8 @@ class Difference(WithInvalid):
     returned with it. `spread` is the standard deviation for one unit.
 
     `delta` and `ci` leave invalid cells out. The p values hold however those cells are scored.
+
+    With `labels`, it is corrected by them, and its p values hold however people chose when to stop labelling.
     """
 
     delta: Figure
@@ -76,6 +90,14 @@ class Difference(WithInvalid):
     need: Need | None
     invalid: int = Field(0, description="Invalid cells on the tasks that both sides have.")
     rests_on_invalid: bool = Field(False, description="Undecided, but their results could decide it.")
+    labels: int | None = Field(None, exclude_if=is_none, description="Those that correct it, on both sides.")
+    unclear: int = Field(
+        0, exclude_if=not_, description='Those of `invalid` that are labelled "cannot tell".'
+    )
+    scorer_delta: Figure | None = Field(None, exclude_if=is_none, description="Before it was corrected.")
+    labelling: Labelling | None = Field(None, exclude=True)
+    sure_floor: float | None = Field(None, exclude=True)
+    """Of a corrected difference: a lower bound that holds whenever people stop labelling."""
     p_value: float = Field(1, exclude=True)
     p_worse: float = Field(1, exclude=True)
     standard_error: float = Field(0, exclude=True)
@@ -93,7 +115,7 @@ class Difference(WithInvalid):
     def turned(self) -> Self:
         """Baseline minus candidate, for its size and intervals."""
         ranges = {name: _negated(getattr(self, name)) for name in ("ci", *WithInvalid.model_fields)}
-        return self.but(delta=-self.delta, **ranges)
+        return self.but(delta=-self.delta, scorer_delta=self.scorer_delta and -self.scorer_delta, **ranges)
 
     @property
     def baseline_better(self) -> bool:
@@ -108,6 +130,8 @@ class Difference(WithInvalid):
     @property
     def floor(self) -> float:
         """The least that the difference can be, allowing for tasks lost outright that the suite missed."""
+        if self.sure_floor is not None:
+            return self.sure_floor
         if self.unit != "task" or self.delta <= -1 or self.is_sequential:
             return self.ci[0]
         return min(score_bound(self.delta, self.spread, self.n), self.ci[0])
@@ -182,6 +206,26 @@ class Metric(WithInvalid):
     )
 
 
+class Corrected(WithInvalid):
+    """The share of answers that the raters would pass, estimated from their labels and the scorer's verdicts.
+
+    Its range and interval "with invalid" also cover the labels that say "cannot tell".
+    """
+
+    pass_rate: Figure
+    ci: Interval
+    labels: int = Field(description="Cells of the random queue that have a verdict from a rater.")
+    unclear: int = Field(0, description='Further ones, on which every rater said "cannot tell".')
+    n: int
+    unit: Unit
+
+    @property
+    def metric(self) -> Metric:
+        shared = self.model_dump(include={"n", "unit"})
+        ends = {name: getattr(self, name) for name in ("ci", *WithInvalid.model_fields)}
+        return Metric(value=self.pass_rate, better="higher", **shared, **ends)
+
+
 class VariantEntry(WithInvalid, Labelled):
     """`tasks` and `cells` count every status, and rates use pass and fail. A mean is None if any part is unknown."""
 
@@ -195,10 +239,11 @@ class VariantEntry(WithInvalid, Labelled):
     stub: int = Field(0, description="Stub cells that are left out, since the run has real ones.")
     refused: int = Field(0, description="Cells in which the model or its provider's filter refused.")
     tool_errors: int = Field(0, description="Calls of a toolbox that got an error as their result.")
-    pass_rate: Figure | None = None
+    pass_rate: Figure | None = Field(None, description="As the scorers say.")
     ci: Interval | None = None
     n: int = 0
     unit: Unit = "task"
+    corrected: Corrected | None = Field(None, description="Null without labels.")
     pass_at_k: dict[str, Figure] = {}
     pass_at_k_ci: dict[str, Interval] = {}
     pass_hat_k: dict[str, Figure] = {}
@@ -212,9 +257,16 @@ class VariantEntry(WithInvalid, Labelled):
 
     @property
     def figures(self) -> dict[str, Metric]:
-        """Its pass rate, as one more metric, and its metrics."""
+        """Its `rate`, as one more metric, and its metrics."""
+        return {"pass_rate": self.rate} | self.metrics
+
+    @property
+    def rate(self) -> Metric:
+        """The pass rate that conclusions go by: the corrected one, if there are labels."""
+        if self.corrected:
+            return self.corrected.metric
         shared = {name: getattr(self, name) for name in ("ci", "n", "unit", *WithInvalid.model_fields)}
-        return {"pass_rate": Metric(value=self.pass_rate, better="higher", **shared)} | self.metrics
+        return Metric(value=self.pass_rate, better="higher", **shared)
 
 
 class Paired(Difference):
@@ -269,6 +321,7 @@ class GroupEntry(WithInvalid, Labelled):
     ci: Interval | None
     n: int
     unit: Unit
+    corrected: Corrected | None = Field(None, exclude_if=is_none)
     metrics: dict[str, Metric]
 
 

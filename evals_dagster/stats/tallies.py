@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from evals_dagster.stats.intervals import Floats, task_rate, with_invalid
+from evals_dagster.stats.labels import Labels, estimate
 from evals_dagster.stats.records import SPENT, Rate, Variant, WithInvalid
 
 AXES = Variant._fields
@@ -35,6 +36,8 @@ class Tally:
     failing_tokens: Floats
     token_variance: Floats
     invalid: "InvalidCells | None" = None
+    labels: Labels | None = None
+    """None if the run has no labels. With them, its merits and differences are corrected."""
 
     @property
     def rates(self) -> Floats:
@@ -43,15 +46,16 @@ class Tally:
 
     @property
     def merits(self) -> Floats:
-        return self.rates
+        found = self.labels and estimate(self.labels, np.unique(self.labels.tasks))
+        return self.rates + (found.value - self.rates.mean()) if found else self.rates
 
     def pass_rate(self) -> Rate:
         """The pass rate across tasks."""
         return task_rate(self.rates, self.trials)
 
     def select(self, which: NDArray[np.bool_] | NDArray[np.intp]) -> Self:
-        """The same variant on some of its tasks, without its invalid cells."""
-        return type(self)(*(column[which] for name, column in vars(self).items() if name != "invalid"))
+        """The same variant on some of its tasks, without its invalid cells and its labels."""
+        return type(self)(*(each[which] for each in vars(self).values() if isinstance(each, np.ndarray)))
 
     def scoring_invalid(self, *, passed: bool) -> "Tally":
         if self.invalid is None:
@@ -97,6 +101,8 @@ def by_variant(cells: pd.DataFrame) -> Iterator[tuple[Variant, Columns]]:
     )
     plain |= {name: cells[name].astype("Float64").to_numpy(dtype=float, na_value=np.nan) for name in SPENT}
     plain["in_doubt"] = in_doubt(cells)
+    if "label" in cells:
+        plain |= {name: cells[name].to_numpy() for name in ("cell_id", "label", "unclear", "held_out")}
     for variant, rows in rows_by_variant(cells):
         # Floating-point sums depend on the order of their terms.
         rows = rows[np.lexsort([plain[name][rows] for name in reversed(SPENT)])]
@@ -119,6 +125,8 @@ def tally(variant_cells: Columns) -> Tally:
     """Count the scored cells in one group from `by_variant`."""
     is_scored = variant_cells["passed"] | (variant_cells["status"] == "fail")
     seen = _count(variant_cells, is_scored)
+    if "label" in variant_cells:
+        seen = replace(seen, labels=_labels(variant_cells, is_scored))
     if not (doubted := variant_cells["in_doubt"]).any():
         return seen
     # An invalid cell is taken to spend what the variant's others do on its task, or else on average.
@@ -134,6 +142,15 @@ def tally(variant_cells: Columns) -> Tally:
     counted = is_scored | doubted
     invalid = InvalidCells(variant_cells["task"][doubted], _count(failing, counted), _count(passing, counted))
     return replace(seen, invalid=invalid)
+
+
+def _labels(cells: Columns, is_scored: NDArray[np.bool_]) -> Labels:
+    rows = np.flatnonzero(is_scored | cells["in_doubt"])
+    rows = rows[np.argsort(cells["cell_id"][rows].astype(str))]
+    verdicts = np.where(is_scored, cells["passed"], np.nan)
+    return Labels(
+        cells["task"][rows], verdicts[rows], *(cells[name][rows] for name in ("label", "unclear", "held_out"))
+    )
 
 
 def tally_of_votes(tasks: NDArray[np.str_], scores: Floats) -> Tally:
