@@ -1,10 +1,10 @@
 # yaml-language-server: $schema=schemas/providers.schema.json
 # An experiment names a model as provider/id. Prices are US dollars for a million tokens, as listed in
 # December 2026: compare them with your own before you rely on a cost or a budget.
-# Try an entry with `evals smoke EXP provider/id`. docs/providers.md has keys, headers, proxies and faults.
+# Try an entry with `evals smoke EXP provider/id`. docs/reference/providers.md has keys, headers, proxies and faults.
 schema_version: 2
 providers:
-  # llama.cpp, loaded by the harness itself: no key and no server. See docs/local-models.md.
+  # llama.cpp, loaded by the harness itself: no key and no server. See docs/reference/local-models.md.
   local:
     runner: local
     concurrency: 8

@@ -1,4 +1,4 @@
-"""What another package needs to add a task kind, a scorer, a runner or a sandbox. See docs/extending.md."""
+"""What another package needs to add a task kind, a scorer, a runner or a sandbox. See docs/reference/extending.md."""
 
 from evals_dagster.errors import InfrastructureError, UsageError
 from evals_dagster.kinds.base import TaskKind

@@ -149,7 +149,11 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_manual_lists_every_command_and_page():
-    assert not [name for name in COMMANDS if f"`evals {name}" not in (REPOSITORY / "docs/cli.md").read_text()]
+    assert not [
+        name
+        for name in COMMANDS
+        if f"`evals {name}" not in (REPOSITORY / "docs/reference/cli.md").read_text()
+    ]
     readme = PAGES[0].read_text()
     pages = [*(REPOSITORY / "docs").glob("*.md"), *GUIDES]
     assert not [page for page in pages if f"({page.relative_to(REPOSITORY)})" not in readme]
@@ -165,7 +169,7 @@ def test_the_experiment_in_the_readme_is_valid_with_the_shipped_models(project):
 
 @pytest.mark.parametrize("name", ["word-limit-scorer", "ollama-runner"])
 def test_a_worked_plugin_is_shown_as_it_is(name):
-    shown = [content for _, content, _ in fences((REPOSITORY / "docs/extending.md").read_text())]
+    shown = [content for _, content, _ in fences((REPOSITORY / "docs/reference/extending.md").read_text())]
     example = REPOSITORY / "examples" / name
     (module,) = example.glob("*.py")
     _docstring, code = module.read_text().split("\n\n", 1)

@@ -16,7 +16,7 @@ from tests.support.project import EXPERIMENT, REPOSITORY
 
 
 def test_the_public_names_are_those_in_the_manual():
-    manual = (REPOSITORY / "docs/extending.md").read_text()
+    manual = (REPOSITORY / "docs/reference/extending.md").read_text()
     for module in (evals_dagster, extend):
         for name in module.__all__:
             assert getattr(module, name)

@@ -1,4 +1,4 @@
-"""The worked runner of docs/extending.md, loaded by its own entry point and run against a real Ollama."""
+"""The worked runner of docs/reference/extending.md, loaded by its own entry point and run against a real Ollama."""
 
 import socket
 import tomllib

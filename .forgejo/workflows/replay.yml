@@ -1,4 +1,4 @@
-# Replays an experiment on a self-hosted runner that reaches Ollama, and signs the result. See docs/replay.md.
+# Replays an experiment on a self-hosted runner that reaches Ollama, and signs the result. See docs/reference/replay.md.
 name: replay
 
 on:

@@ -1,4 +1,4 @@
-# Replays an experiment, each stage with only the credentials that it needs. See docs/replay.md.
+# Replays an experiment, each stage with only the credentials that it needs. See docs/reference/replay.md.
 name: replay
 
 on:

@@ -33,7 +33,7 @@ _MODELS = (
     "CLAUDE_CODE_SUBAGENT_MODEL",
 )
 _PACKING = """
-claude=$(command -v claude) || { echo "it has no claude on PATH; docs/runners.md shows how to add it"; exit 1; }
+claude=$(command -v claude) || { echo "it has no claude on PATH; see docs/reference/runners.md"; exit 1; }
 mkdir -p /opt/agent/bin
 [ "$claude" = /opt/agent/bin/claude ] || cp -L "$claude" /opt/agent/bin/claude
 """

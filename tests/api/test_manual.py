@@ -1,4 +1,4 @@
-"""The examples of docs/python.md run, in order, as one program."""
+"""The examples of docs/reference/python.md run, in order, as one program."""
 
 import pytest
 
@@ -12,7 +12,7 @@ def test_the_examples_run(here, server, monkeypatch, capsys):
     monkeypatch.setenv("OPENAI_BASE_URL", server.base_url)
     monkeypatch.setenv("OPENAI_API_KEY", "made-up-key")
     names = {"__name__": "example"}
-    for language, content, path in fences((REPOSITORY / "docs/python.md").read_text()):
+    for language, content, path in fences((REPOSITORY / "docs/reference/python.md").read_text()):
         if path:
             here.write(path, content)
         elif language == "python":

@@ -1,4 +1,4 @@
-"""Dagster's own commands, on a fresh instance with its stock SQLite storage, as docs/dagster.md gives them."""
+"""Dagster's own commands, on a fresh instance with stock SQLite, as docs/reference/dagster.md gives them."""
 
 import os
 import re
@@ -35,7 +35,9 @@ def environment(**variables):
 
 
 def test_the_documented_commands_do_one_cell_a_range_and_the_whole_graph(fresh, server):
-    section = (REPOSITORY / "docs/dagster.md").read_text().split("\n## In CI\n")[1].split("\n## ")[0]
+    section = (
+        (REPOSITORY / "docs/reference/dagster.md").read_text().split("\n## In CI\n")[1].split("\n## ")[0]
+    )
     setup, one, a_range, whole, *_ = re.findall(r"```sh\n(.*?)```", section, re.DOTALL)
 
     def run(script):

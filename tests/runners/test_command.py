@@ -19,7 +19,7 @@ def command(engine, server, line, **provider):
 
 
 def test_mini_swe_agent_works_as_the_manual_sets_it_up(engine, server, tmp_path):
-    manual = (Path(__file__).parents[2] / "docs/runners.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/runners.md").read_text()
     [example] = [block for block in re.findall(r"```yaml\n(.*?)```", manual, re.DOTALL) if "MSWEA" in block]
     entry = yaml.safe_load(example)["providers"]["mini"]
     shell = ["sed -i 's/a - b/a + b/' calc.py", "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"]

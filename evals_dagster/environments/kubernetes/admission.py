@@ -59,7 +59,7 @@ class Admission:
             if refusal.status in (403, 404):
                 raise UsageError(
                     f'the namespace "{self._namespace}" does not admit the pod ({reason}); '
-                    "docs/pods.md says what a namespace must allow"
+                    "docs/reference/pods.md says what a namespace must allow"
                 ) from None
             raise
         return None

@@ -115,6 +115,6 @@ def _error(action: str, status: int, body: str | bytes) -> Exception:
         return UsageError("the cluster does not accept this account's key; log in again, or check KUBECONFIG")
     if status == 403 and " cannot " in reason and " resource " in reason:
         return UsageError(
-            f"the cluster refused to {action}: {reason}; docs/pods.md lists the rights to grant"
+            f"the cluster refused to {action}: {reason}; docs/reference/pods.md lists the rights to grant"
         )
     return Refusal(action, status, reason)

@@ -165,7 +165,7 @@ class PodEnvironment:
         if spec.name == MAIN and not is_root and not self._anchor.allows("SYS_PTRACE"):
             raise InfrastructureError(
                 f"the task runs as {container.user}, so its verifier needs the capability SYS_PTRACE, which the "
-                f'namespace "{self.pod.cluster.namespace}" forbids; docs/pods.md shows how to allow it'
+                f'namespace "{self.pod.cluster.namespace}" forbids; docs/reference/pods.md shows how to allow it'
             )
 
     def _check(self, found: Json, container: PodContainer) -> None:

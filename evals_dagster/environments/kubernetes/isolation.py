@@ -18,7 +18,7 @@ from evals_dagster.errors import InfrastructureError, UsageError
 _LABEL = "evals/network"
 # A network plugin applies a change within moments, but not at once.
 _SETTLING_SECONDS = 10
-_REMEDY = "let it allow the capability NET_ADMIN, as docs/pods.md shows"
+_REMEDY = "let it allow the capability NET_ADMIN, as docs/reference/pods.md shows"
 
 
 class Isolation:

@@ -171,9 +171,7 @@ def _pull_failure(pod: Json) -> str | None:
                 "if its registry wants a login, add an imagePullSecret to the namespace's default account"
             )
             if waiting["reason"] == "ErrImageNeverPull":
-                remedy = (
-                    "no node can pull from localhost/, so name an image in a registry, as docs/pods.md shows"
-                )
+                remedy = "no node can pull from localhost/, so name one in a registry, as docs/reference/pods.md shows"
             return f'the image "{image}" cannot be pulled ({waiting.get("message")}); {remedy}'
     return None
 

@@ -150,9 +150,11 @@ def test_an_account_with_the_rights_that_the_manual_lists_can_do_it_all(project,
     config = json.loads(kubectl("config", "view", "--flatten", "--output", "json"))
     config["users"][0]["user"] = {"token": kubectl("create", "token", "evals", "--namespace", namespace)}
     env = {"KUBECONFIG": str(project.write("kubeconfig", config))}
-    assert "docs/pods.md lists the rights" in project("run", env=env, code=2).err
+    assert "docs/reference/pods.md lists the rights" in project("run", env=env, code=2).err
     (role,) = re.findall(
-        r"```yaml not-a-spec\n(apiVersion: rbac.*?)```", (REPOSITORY / "docs/pods.md").read_text(), re.DOTALL
+        r"```yaml not-a-spec\n(apiVersion: rbac.*?)```",
+        (REPOSITORY / "docs/reference/pods.md").read_text(),
+        re.DOTALL,
     )
     kubectl("apply", "--namespace", namespace, "--filename", project.write("role.yaml", role))
     binding = ("--role", "evals-pods", "--serviceaccount", f"{namespace}:evals", "--namespace", namespace)
