@@ -32,3 +32,7 @@ TEMPLATE_MEMORY_BYTES = 1024 * MIB
 JSON_VALUES = 2_000_000
 LOG_RECORD_BYTES = 256 * MIB
 IMPORTED_ROWS_BYTES = 256 * MIB
+NAME_CHARACTERS = 100
+"""Of a rater's name."""
+NOTE_CHARACTERS = 10_000
+"""Of a note on a preference or a label."""

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import TypeAdapter, create_model
 
 from evals_dagster.kinds.formats import task_specs
-from evals_dagster.records import Preference, Result, Verdict
+from evals_dagster.records import Label, Preference, Result, Verdict
 from evals_dagster.runners.recorded_settings import RecordedModel
 from evals_dagster.runners.registry import RUNNERS, settings_model
 from evals_dagster.spec.experiment import Experiment
@@ -46,6 +46,7 @@ def schema_files() -> dict[str, bytes]:
         "result": Result,
         "verdict": Verdict,
         "preference": Preference,
+        "label": Label,
     }
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     return {

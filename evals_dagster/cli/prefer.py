@@ -17,11 +17,12 @@ from evals_dagster.engine.context import StageRequest
 from evals_dagster.engine.core import Engine
 from evals_dagster.errors import EvalsError, UsageError
 from evals_dagster.execution.options import Options
-from evals_dagster.judging.rating.desk import Desk, rater_name
+from evals_dagster.judging.rating.desk import Desk
 from evals_dagster.judging.rating.pool import Pool
 from evals_dagster.judging.rating.terminal import rate_in_terminal
 from evals_dagster.planning.loading import load_plan
 from evals_dagster.printable import visible
+from evals_dagster.spec.names import rater_name
 from evals_dagster.spec.plan import Plan
 from evals_dagster.store.evidence import Evidence
 

@@ -1,13 +1,16 @@
 """What a judge or a rater is shown of a pair: the declared inputs, masked, and nothing of the session."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 from evals_dagster.judging.masking import Masker, names_of
 from evals_dagster.kinds.viewing import views_of
 from evals_dagster.records import Comparison, Result, Side
+from evals_dagster.spec.cells import Cell
 from evals_dagster.spec.digest import digest_of, short
 from evals_dagster.spec.pairs import Pair
+from evals_dagster.spec.plan import Plan
+from evals_dagster.spec.task import Answer, Task
 from evals_dagster.store.evidence import Evidence
 from evals_dagster.store.standing import judged_inputs, material_digest
 from evals_dagster.views.blocks import Diff, Text, View, attached, blind, media_in, reworded
@@ -88,8 +91,7 @@ def material_now(evidence: Evidence, pair: Pair) -> Material | None:
 
 def _material(evidence: Evidence, pair: Pair, left: Result, right: Result) -> Material:
     task, results = pair.left.task, (left, right)
-    served = (model for result in results for model in result.execution.session.response_models)
-    mask = Masker(names_of(evidence.plan.endpoints.values(), served), (pair.left, pair.right), task.prompt)
+    mask = masker_for(evidence.plan, {pair.left: left, pair.right: right})
     views = [blind(view) for view in views_of(evidence.store, ((task, result) for result in results))]
     own = [[block for block in view if not block.of_task] for view in views]
     # If the kind can show only one of the answers, both are shown plain.
@@ -98,31 +100,51 @@ def _material(evidence: Evidence, pair: Pair, left: Result, right: Result) -> Ma
         for result, view in zip(results, own, strict=True)
     ]
     first, second = ({name: reworded(view, mask) for name, view in parts.items()} for parts in shown)
-    source = [*([Text(task.source)] if task.source else []), *attached(task.media_files)]
-    known = {media.content for media in media_in(source)}
-    for block in (block for block in views[0] if block.of_task and block in views[1]):
-        if not (data := {media.content for media in media_in([block])}) or data - known:
-            source.append(block)
     return Material(
         pair,
         material_digest(evidence.plan, pair, left, right),
-        [Text(task.instruction or ("Be the assistant in a conversation." if task.dialogue else ""))],
-        source,
+        instruction_of(task),
+        source_of(task, [block for block in views[0] if block in views[1]]),
         {"left": first, "right": second},
         mask.count,
         left.run.stub or right.run.stub,
     )
 
 
-def _parts(evidence: Evidence, pair: Pair, result: Result, view: View) -> dict[str, View]:
-    inputs, answer = judged_inputs(evidence.plan, pair), evidence.store.answer(result)
+def masker_for(plan: Plan, results: Mapping[Cell, Result]) -> Masker:
+    """For answers to one task."""
+    served = (model for result in results.values() for model in result.execution.session.response_models)
+    return Masker(names_of(plan.endpoints.values(), served), results, next(iter(results)).task.prompt)
+
+
+def instruction_of(task: Task) -> View:
+    return [Text(task.instruction or ("Be the assistant in a conversation." if task.dialogue else ""))]
+
+
+def source_of(task: Task, view: View) -> View:
+    """The task's input and attachments, and what more an answer's view shows of the task."""
+    source = [*([Text(task.source)] if task.source else []), *attached(task.media_files)]
+    known = {media.content for media in media_in(source)}
+    for block in (block for block in view if block.of_task):
+        if not (data := {media.content for media in media_in([block])}) or data - known:
+            source.append(block)
+    return source
+
+
+def answer_parts(task: Task, answer: Answer, view: View, inputs: Collection[str]) -> dict[str, View]:
     parts: dict[str, View] = {}
     if view and "output" in inputs:
         parts["view"] = view
     elif "output" in inputs or "final_message" in inputs or ("diff" in inputs and answer.patch is None):
         parts["output"] = [Text(answer.text)]
-    if "diff" in inputs and pair.left.task.environment:
+    if "diff" in inputs and task.environment:
         parts["diff"] = [Diff(readable(answer.patch or b""))]
+    return parts
+
+
+def _parts(evidence: Evidence, pair: Pair, result: Result, view: View) -> dict[str, View]:
+    inputs = judged_inputs(evidence.plan, pair)
+    parts = answer_parts(pair.left.task, evidence.store.answer(result), view, inputs)
     if "evaluator_summary" in inputs:
         scores = (
             f"{name}: {score.value:g} of {score.max:g}" for name, score in result.outcome.scores.items()

@@ -2,6 +2,7 @@
 
 from evals_dagster.records.fields import optional
 from evals_dagster.records.grades import Check, FailureClass, Grade, Measure, Outcome, Score, Scored, Status
+from evals_dagster.records.labels import Label, LabelRater, LabelSource, LabelValue, RaterKind
 from evals_dagster.records.replies import AgentStatus, Reply
 from evals_dagster.records.results import (
     ContainerInfo,
@@ -40,6 +41,10 @@ __all__ = [
     "Grade",
     "Invocation",
     "JudgeInfo",
+    "Label",
+    "LabelRater",
+    "LabelSource",
+    "LabelValue",
     "Measure",
     "Message",
     "Outcome",
@@ -47,6 +52,7 @@ __all__ = [
     "Preference",
     "Presentation",
     "RaterInfo",
+    "RaterKind",
     "Record",
     "Reply",
     "Result",

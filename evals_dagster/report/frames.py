@@ -18,7 +18,6 @@ from evals_dagster.records import Grade, Measure, Preference, Result, Verdict
 from evals_dagster.records.migration import invalid_cause
 from evals_dagster.spec.cells import Cell
 from evals_dagster.spec.pairs import Pair
-from evals_dagster.spec.task import Task
 from evals_dagster.stats.records import Metric
 from evals_dagster.stats.vote_records import Votes
 from evals_dagster.store.evidence import Evidence
@@ -172,7 +171,7 @@ def _cell_row(evidence: Evidence, cell: Cell, metrics: Mapping[str, Measure] | N
         "passed": status == "pass" if scored and status in ("pass", "fail") else None,
         "stub": False,
         "prompt": cell.variant.prompt_for(cell.task),
-        "expected": _expected_by(cell.task),
+        "expected": cell.task.expected,
         "row": json.dumps(cell.task.row, ensure_ascii=False) if cell.task.row else None,
         "groups": json.dumps(dict(cell.task.groups)),
         "metric_values": None
@@ -219,16 +218,6 @@ def _cell_row(evidence: Evidence, cell: Cell, metrics: Mapping[str, Measure] | N
         "output": answer.text,
         "diff": None if answer.patch is None else answer.patch.decode(errors="replace"),
     }
-
-
-def _expected_by(task: Task) -> str | None:
-    """As the task states it. A cell's grade may say it better, as with the letter of a shuffled option."""
-    stated = (scorer.settings.get("expected") for scorer in task.all_scorers if not scorer.negate)
-    if (expected := next((each for each in stated if each is not None), None)) is None:
-        return task.reference.text if task.reference else None
-    if isinstance(expected, list) and all(isinstance(each, str) for each in expected):
-        return " or ".join(map(str, expected))
-    return expected if isinstance(expected, str) else json.dumps(expected, ensure_ascii=False)
 
 
 def _scorers_words(grade: Grade | None) -> dict[str, str]:

@@ -1,9 +1,11 @@
 """Turns what users call things into names that are safe as files and as partition keys."""
 
 import re
+import unicodedata
 from functools import lru_cache
 
 from evals_dagster.errors import UsageError
+from evals_dagster.limits import NAME_CHARACTERS
 from evals_dagster.spec.digest import digest_of, short
 
 RECORDED_SCORES = "recorded_scores"
@@ -33,6 +35,20 @@ def directory_name(text: str) -> str:
     if re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}", text):
         return text
     return bounded(slug(text), text, taken=True)
+
+
+def rater_name(typed: str) -> str:
+    name = unicodedata.normalize("NFC", " ".join(typed.split()))
+    if not (
+        rater_identity(name).strip() and rater_identity(name).isprintable() and len(name) <= NAME_CHARACTERS
+    ):
+        raise UsageError(f"a rater's name must be 1 to {NAME_CHARACTERS} printable characters")
+    return name
+
+
+def rater_identity(name: str) -> str:
+    """Ann and ann are one person, and on some file systems one directory. Joiners are spelling, as in Persian."""
+    return name.casefold().replace("\u200c", "").replace("\u200d", "")
 
 
 def checked_run_id(run_id: str) -> str:

@@ -277,6 +277,16 @@ class Task:
         return any(scorer.required for scorer in self.all_scorers)
 
     @property
+    def expected(self) -> str | None:
+        """As the task states it. A cell's grade may say it better, as with the letter of a shuffled option."""
+        stated = (scorer.settings.get("expected") for scorer in self.all_scorers if not scorer.negate)
+        if (expected := next((each for each in stated if each is not None), None)) is None:
+            return self.reference.text if self.reference else None
+        if isinstance(expected, list) and all(isinstance(each, str) for each in expected):
+            return " or ".join(map(str, expected))
+        return expected if isinstance(expected, str) else json.dumps(expected, ensure_ascii=False)
+
+    @property
     def graders(self) -> list[str]:
         """The models that its scorers ask."""
         return [name for scorer in self.scorers for name in scorer.models]

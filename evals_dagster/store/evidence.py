@@ -10,7 +10,8 @@ from typing import cast
 
 from pydantic import ValidationError
 
-from evals_dagster.records import Invocation, Preference, Result, Verdict, total_cost
+from evals_dagster.records import Invocation, Label, Preference, Result, Verdict, total_cost
+from evals_dagster.records.labels import latest_labels
 from evals_dagster.records.transcript import AttemptStep, CallStep, parse_transcript
 from evals_dagster.spec.cells import Cell
 from evals_dagster.spec.digest import digest_of
@@ -22,7 +23,7 @@ from evals_dagster.store.compacting import compact
 from evals_dagster.store.entries import CellEntry, Stored
 from evals_dagster.store.ledger import Charge, prices_digest
 from evals_dagster.store.run_store import GRADER_CALLS, RunStore
-from evals_dagster.store.standing import is_current, is_generated, is_graded, material_digest
+from evals_dagster.store.standing import answer_digest, is_current, is_generated, is_graded, material_digest
 from evals_dagster.store.stopping import StoppingState
 
 
@@ -116,6 +117,24 @@ class Evidence:
     @cached_property
     def preferences(self) -> list[Preference]:
         return self.standing(self.store.preferences())
+
+    @cached_property
+    def answers(self) -> Mapping[str, str]:
+        """By cell id, in the plan's order: the digest of each answer that can be labelled."""
+        stored = vars(self).get("outputs") or self.entries
+        return {
+            name: answer_digest(each) for name, each in stored.items() if each.outcome.status != "invalid"
+        }
+
+    @cached_property
+    def labels(self) -> list[Label]:
+        """Each rater's last word on each answer that the run now holds, people's and models' alike."""
+        given = (label for label in latest_labels(self.store.labels()) if label.value)
+        return [label for label in given if self.answers.get(label.cell_id) == label.answer_digest]
+
+    def refresh_labels(self) -> None:
+        """To see new labels without reading the cells again."""
+        vars(self).pop("labels", None)
 
     @cached_property
     def invocations(self) -> list[Invocation]:

@@ -1,13 +1,13 @@
-"""What a run stores besides its cells: verdicts, preferences, commands, locks, plans and the ledger."""
+"""What a run stores besides its cells: verdicts, preferences, labels, commands, locks, plans and the ledger."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
 from pydantic import ValidationError
 
 from evals_dagster.errors import EvalsError
-from evals_dagster.records import Invocation, Preference, Record, UnfinishedWork, Verdict, migration
+from evals_dagster.records import Invocation, Label, Preference, Record, UnfinishedWork, Verdict, migration
 from evals_dagster.spec.digest import digest_bytes, short
 from evals_dagster.spec.names import directory_name
 from evals_dagster.spec.plan import Overrides, Plan
@@ -20,6 +20,7 @@ from evals_dagster.store.journal import TRANSCRIPT, Journal
 from evals_dagster.store.ledger import Charge, Ledger, ledger_bytes, ledger_keys
 from evals_dagster.store.plans import Plans
 
+LABELS = "labels/*/*.json"
 _REPLACED = "record.json"
 CELLS_CHANGED, _OTHERS_CHANGED = ".cells-changed", ".changed"
 
@@ -34,6 +35,7 @@ class RecordStore:
         self.plans = Plans(files)
         self.index = Index(files)
         self._history = History(files)
+        self._labels: dict[str, Label | None] = {}
 
     def revision(self, *, of_cells: bool = False) -> tuple[bytes | None, ...]:
         """Differs once a record has come or gone, even if the machines' clocks disagree."""
@@ -105,6 +107,20 @@ class RecordStore:
         """The ids of the pairs with a preference that was withdrawn or replaced."""
         return {folder.split("/")[-2] for folder in find(self.files, f"{HISTORY}/preferences/*/*/")}
 
+    def labels(self) -> list[Label]:
+        """All that were ever given. Each has a file of its own that never changes, so it is read only once."""
+        keys = find(self.files, LABELS)
+        self._labels = {key: self._labels.get(key) or self._read(Label, key) for key in keys}
+        return list(filter(None, self._labels.values()))
+
+    def save_labels(self, labels: Sequence[Label]) -> None:
+        """A label's key holds its digest, so raters who work at once need no lock and overwrite nothing."""
+        for label in labels:
+            self.files.put(_key_of(label), record_bytes(label))
+        if labels:
+            self.files.touch(_OTHERS_CHANGED)
+            self.files.flush()
+
     def invocations(self) -> Iterator[Invocation]:
         return self._read_all(Invocation, "invocations/*.json")
 
@@ -130,7 +146,7 @@ class RecordStore:
 
     def exported(
         self,
-        records: Iterable[Verdict | Preference | Invocation],
+        records: Iterable[Verdict | Preference | Label | Invocation],
         lock_digests: Iterable[str],
         spending: Mapping[str, Iterable[Charge]],
     ) -> dict[str, bytes]:
@@ -172,11 +188,14 @@ class RecordStore:
             return None
 
 
-def _key_of(record: Verdict | Preference | Invocation) -> str:
+def _key_of(record: Verdict | Preference | Label | Invocation) -> str:
     if isinstance(record, Verdict):
         return _verdict_key(record.judge.id, record.pair_id)
     if isinstance(record, Preference):
         return _preference_key(record.rater.id, record.pair_id)
+    if isinstance(record, Label):
+        digest = short(digest_bytes(record_bytes(record)), 16)
+        return f"labels/{directory_name(record.rater.id)}/{record.cell_id}.{digest}.json"
     return f"invocations/{record.dagster_run_id}.{record.stage}.json"
 
 

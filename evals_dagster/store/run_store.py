@@ -24,7 +24,7 @@ from evals_dagster.store.journal import TRANSCRIPT, Journal
 from evals_dagster.store.ledger import ledger_keys
 from evals_dagster.store.locations import open_address, open_run
 from evals_dagster.store.published import Published
-from evals_dagster.store.record_store import CELLS_CHANGED, RecordStore
+from evals_dagster.store.record_store import CELLS_CHANGED, LABELS, RecordStore
 
 RESULT = "result.json"
 OUTPUT = "output.md"
@@ -99,13 +99,15 @@ class RunStore(RecordStore):
             raise UsageError(f"{self} holds no cells; `evals run` them first, or check --run-id")
         return self
 
-    def has(self, part: Literal["cells", "judgments", "preferences", "bundles", "report.html"]) -> bool:
+    def has(
+        self, part: Literal["cells", "judgments", "preferences", "labels", "bundles", "report.html"]
+    ) -> bool:
         return self.files.exists(part)
 
     def records_digest(self) -> str:
         digest = hashlib.sha256()
         keys = sorted(f"cells/{name}{RESULT}" for name in self.files.list("cells"))
-        for pattern in ("judgments/*/*.json", "preferences/*/*.json"):
+        for pattern in ("judgments/*/*.json", "preferences/*/*.json", LABELS):
             keys += sorted(find(self.files, pattern))
         for key in keys:
             digest.update(self.files.get(key) or b"")
@@ -114,7 +116,8 @@ class RunStore(RecordStore):
     def contents_digest(self) -> str:
         """Of all that the run's figures rest on, under the plan that it keeps. It opens only files that changed."""
         charge_abandoned_calls(self.files)
-        patterns = ("judgments/*/*.json", "preferences/*/*.json", "locks/*.json", "plans/*.json", "plans/*/*")
+        patterns = ["judgments/*/*.json", "preferences/*/*.json", LABELS]
+        patterns += ["locks/*.json", "plans/*.json", "plans/*/*"]
         keys = [*ledger_keys(self.files), *(key for each in patterns for key in find(self.files, each))]
         keys += (f"cells/{cell_id}/{RESULT}" for cell_id in self.cell_ids())
         return digest_of(self.index.digests("contents", keys))

@@ -65,6 +65,11 @@ def outdated_scorers(cell: Cell, result: Stored) -> list[str]:
     return [name for name, version in used.items() if version < latest.get(name, 0)]
 
 
+def answer_digest(result: Stored) -> str:
+    """What a label is of. It outlives a new grade, and not a new question or answer."""
+    return digest_of(result.generation_hash, result.output_digest)
+
+
 def judged_inputs(plan: Plan, pair: Pair) -> list[str]:
     default = ["diff", "output"] if pair.left.task.environment else ["output"]
     return sorted(set(plan.experiment.judging.inputs or default))

@@ -1,7 +1,6 @@
 """One rater's way through the pairs: rate, skip and undo. The stored preferences are the only progress."""
 
 import hmac
-import unicodedata
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -13,13 +12,13 @@ from evals_dagster.errors import UsageError
 from evals_dagster.judging.material import Material
 from evals_dagster.judging.rating.pool import Pool
 from evals_dagster.judging.verdicts import side_picked
+from evals_dagster.limits import NOTE_CHARACTERS
 from evals_dagster.records import Choice, Comparison, Pick, Preference, RaterInfo
+from evals_dagster.spec.names import rater_identity
 from evals_dagster.spec.pairs import Pair
 from evals_dagster.views.blocks import View
 
-NAME_CHARACTERS = 100
 OVERALL = "overall"
-NOTE_CHARACTERS = 10_000
 
 
 class Ballot(BaseModel):
@@ -78,23 +77,11 @@ class Answered(Exception):
     """The pair was given another answer under this name after it was shown."""
 
 
-def rater_name(typed: str) -> str:
-    name = unicodedata.normalize("NFC", " ".join(typed.split()))
-    if not (identity(name).strip() and identity(name).isprintable() and len(name) <= NAME_CHARACTERS):
-        raise UsageError(f"a rater's name must be 1 to {NAME_CHARACTERS} printable characters")
-    return name
-
-
-def identity(name: str) -> str:
-    """Ann and ann are one person, and on some file systems one directory. Joiners are spelling, as in Persian."""
-    return name.casefold().replace("\u200c", "").replace("\u200d", "")
-
-
 class Desk:
     def __init__(self, pool: Pool, rater: str, key: bytes, changed: Callable[[], None]) -> None:
         """`key` makes the tokens opaque. `changed` is called after each write."""
-        spellings = {identity(given.rater.id): given.rater.id for given in pool.store.preferences()}
-        self.rater = spellings.get(identity(rater), rater)
+        spellings = {rater_identity(given.rater.id): given.rater.id for given in pool.store.preferences()}
+        self.rater = spellings.get(rater_identity(rater), rater)
         self._pool = pool
         self._key = key
         self._changed = changed

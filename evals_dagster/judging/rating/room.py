@@ -14,18 +14,16 @@ from pygments.formatters import HtmlFormatter
 from evals_dagster.errors import UsageError
 from evals_dagster.judging.material import PART_TITLES, is_one_part
 from evals_dagster.judging.rating.desk import (
-    NAME_CHARACTERS,
-    NOTE_CHARACTERS,
     Answered,
     Ballot,
     Desk,
     Outdated,
     Sheet,
     Tally,
-    identity,
-    rater_name,
 )
 from evals_dagster.judging.rating.pool import Pool
+from evals_dagster.limits import NAME_CHARACTERS, NOTE_CHARACTERS
+from evals_dagster.spec.names import rater_identity, rater_name
 from evals_dagster.views.html import embed, static
 
 RATERS = 1000
@@ -104,11 +102,11 @@ class Room:
         return None, ""
 
     def _seat(self, name: str) -> _Seat:
-        if identity(name) not in self._seats:
+        if rater_identity(name) not in self._seats:
             if len(self._seats) >= RATERS:
                 raise UsageError(f"this server has seen {RATERS:,} raters; restart it to take more")
-            self._seats[identity(name)] = _Seat(Desk(self._pool, name, self._key, self._changed))
-        return self._seats[identity(name)]
+            self._seats[rater_identity(name)] = _Seat(Desk(self._pool, name, self._key, self._changed))
+        return self._seats[rater_identity(name)]
 
 
 def _join(seat: _Seat, move: Move) -> str | None:

@@ -5,7 +5,8 @@ import sys
 import click
 
 from evals_dagster.judging.material import PART_TITLES, is_one_part
-from evals_dagster.judging.rating.desk import NOTE_CHARACTERS, Answered, Ballot, Desk, Outdated, Sheet
+from evals_dagster.judging.rating.desk import Answered, Ballot, Desk, Outdated, Sheet
+from evals_dagster.limits import NOTE_CHARACTERS
 from evals_dagster.printable import visible
 from evals_dagster.records import Pick
 from evals_dagster.views.blocks import Diff, View, media_in
