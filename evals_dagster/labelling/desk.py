@@ -98,12 +98,12 @@ class LabelDesk:
         last = max(self._own(evidence), key=lambda label: label.recorded_at, default=None)
         if last is None:
             return None
-        self._save(Mark(last.cell_id, last.answer_digest, None, source=last.source, stub=last.stub))
+        self._save(Mark(last.cell_id, last.answer_digest, None, source=last.source))
         sheet = self._sheet(evidence, evidence.plan.cells[last.cell_id], last.source)
         return sheet and replace(sheet, value=last.value, note=last.note)
 
     def _save(self, mark: Mark) -> None:
-        if save_marks(self._evidence.store, self.rater, [mark]):
+        if save_marks(self._evidence, self.rater, [mark]):
             self._changed()
 
     def _current(self) -> Evidence:
@@ -121,5 +121,5 @@ class LabelDesk:
         if (material := material_of(evidence, cell)) is None:
             return None
         token = hmac.new(self._key, f"{cell.id} {material.digest} {source}".encode(), "sha256").hexdigest()
-        self._shown[token] = Mark(cell.id, material.digest, None, source=source, stub=material.stub)
+        self._shown[token] = Mark(cell.id, material.digest, None, source=source)
         return LabelSheet(token, material)

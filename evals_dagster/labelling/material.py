@@ -33,7 +33,6 @@ class AnswerMaterial:
     guidance: View
     """What the task's author expects, which is the same for every variant. It may be wrong."""
     notices: list[str]
-    stub: bool
 
 
 def material_of(evidence: Evidence, cell: Cell) -> AnswerMaterial | None:
@@ -69,7 +68,6 @@ def material_of(evidence: Evidence, cell: Cell) -> AnswerMaterial | None:
         answer=dict(zip(parts, answer, strict=True)),
         guidance=guidance,
         notices=notices,
-        stub=result.run.stub,
     )
 
 

@@ -8,7 +8,8 @@ from evals_dagster.errors import UsageError
 from evals_dagster.limits import NOTE_CHARACTERS
 from evals_dagster.records import Label, LabelRater, LabelSource, LabelValue, Usage
 from evals_dagster.records.labels import latest_labels
-from evals_dagster.store.run_store import RunStore
+from evals_dagster.store.evidence import Evidence
+from evals_dagster.store.standing import scorers_digest
 
 
 class Mark(NamedTuple):
@@ -19,12 +20,12 @@ class Mark(NamedTuple):
     value: LabelValue | None
     note: str = ""
     source: LabelSource = "queue"
-    stub: bool = False
     usage: Usage | None = None
 
 
-def save_marks(store: RunStore, rater: LabelRater, marks: Iterable[Mark]) -> list[Label]:
+def save_marks(evidence: Evidence, rater: LabelRater, marks: Iterable[Mark]) -> list[Label]:
     """Returns the labels that it added. A mark that repeats the rater's last word adds none."""
+    store = evidence.store
     own = latest_labels(label for label in store.labels() if label.rater.key == rater.key)
     held = {(label.cell_id, label.answer_digest): label for label in own}
     added = []
@@ -36,11 +37,14 @@ def save_marks(store: RunStore, rater: LabelRater, marks: Iterable[Mark]) -> lis
         source = "queue" if last and last.value and last.source == "queue" else mark.source
         if last and (last.value, last.note, last.source) == (mark.value, note, source):
             continue
+        result = evidence.cheapest_outputs[mark.cell_id]
         added.append(
             Label(
                 **mark._asdict() | {"note": note, "source": source},
                 rater=own[0].rater if own else rater,
                 revision=last.revision + 1 if last else 1,
+                scorers_digest=last.scorers_digest if last else scorers_digest(result),
+                stub=result.run.stub,
                 recorded_at=datetime.now(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z"),
             )
         )

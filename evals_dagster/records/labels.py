@@ -35,6 +35,10 @@ class Label(Record):
     note: Text = Field("", description="From a model, its reason.")
     source: LabelSource = Field(description="Only a label from the random queue enters an estimate.")
     revision: int = Field(1, ge=1, description="Counts the rater's labels on this answer.")
+    scorers_digest: str | None = Field(
+        None,
+        description="Of the scorers that had graded the answer when the rater first labelled it, if any.",
+    )
     stub: bool = False
     recorded_at: str
     usage: Usage | None = optional("Of a model's calls.")

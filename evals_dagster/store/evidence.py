@@ -118,10 +118,15 @@ class Evidence:
     def preferences(self) -> list[Preference]:
         return self.standing(self.store.preferences())
 
+    @property
+    def cheapest_outputs(self) -> Mapping[str, Stored]:
+        """The outputs if they were read already, or else their entries."""
+        return self.outputs if "outputs" in vars(self) else self.entries
+
     @cached_property
     def answers(self) -> Mapping[str, str]:
         """By cell id, in the plan's order: the digest of each answer that can be labelled."""
-        stored = vars(self).get("outputs") or self.entries
+        stored = self.cheapest_outputs
         return {
             name: answer_digest(each) for name, each in stored.items() if each.outcome.status != "invalid"
         }

@@ -70,6 +70,13 @@ def answer_digest(result: Stored) -> str:
     return digest_of(result.generation_hash, result.output_digest)
 
 
+def scorers_digest(result: Stored) -> str | None:
+    """Of all that decided its grade. Scorers that were edited after a label may have been tuned on it."""
+    outcome = result.outcome
+    parts = result.grading_hash, result.grading_fingerprints, outcome.scorer_versions, outcome.files_read
+    return digest_of(*parts) if result.grading_hash else None
+
+
 def judged_inputs(plan: Plan, pair: Pair) -> list[str]:
     default = ["diff", "output"] if pair.left.task.environment else ["output"]
     return sorted(set(plan.experiment.judging.inputs or default))

@@ -27,4 +27,4 @@ def give(project, cells, value="right", rater="one", kind="person", source="queu
         Mark(cell.id, evidence.answers[cell.id], value(cell) if callable(value) else value, source=source)
         for cell in cells
     ]
-    return save_marks(evidence.store, LabelRater(id=rater, kind=kind), marks)
+    return save_marks(evidence, LabelRater(id=rater, kind=kind), marks)
