@@ -1,11 +1,11 @@
-"""The random queue, the labels that count, and a person's desk."""
+"""The random queue, the labels that count, and a person's session."""
 
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from evals_dagster.labelling.desk import AnswerReplaced, LabelDesk
 from evals_dagster.labelling.queue import labelled, queue_of, random_sample
+from evals_dagster.labelling.session import AnswerReplaced, LabelSession
 from evals_dagster.views.text import text_of
 from tests.support.labels import BOTH, evidence_of, give, run_to_label
 
@@ -19,9 +19,9 @@ def counted(project, kind="person"):
     return {variant.endpoint.model.id: [each.passed for each in own] for variant, own in sample.items()}
 
 
-def desk_of(project, rater="one", **options):
+def session_of(project, rater="one", **options):
     evidence = evidence_of(project)
-    return LabelDesk(evidence.plan, evidence.store, rater, **options)
+    return LabelSession(evidence.plan, evidence.store, rater, **options)
 
 
 def test_the_queue_has_each_variant_once_a_task_in_no_fixed_order_and_keeps_it_as_the_run_grows(project):
@@ -62,39 +62,39 @@ def test_a_label_outlives_regrading_and_not_a_new_answer(project):
     project("grade")
     assert counted(project) == {"alpha": [True] * 2, "beta": [True] * 2}
 
-    desk = desk_of(project, "two", overlap=True)
-    shown = [desk.open(cell.id) for cell in queue(project) if "beta" in cell.id]
+    session = session_of(project, "two", overlap=True)
+    shown = [session.open(cell.id) for cell in queue(project) if "beta" in cell.id]
     project.server.script = lambda call: call.prompt.split()[-1]
     project("run", "--rerun")
     assert counted(project) == {"alpha": [True] * 2}
     with pytest.raises(AnswerReplaced):
-        desk.label(shown[0].token, "right")
+        session.label(shown[0].token, "right")
 
 
 def test_raters_at_once_lose_nothing(project, either_store):
     run_to_label(project, 2)
-    desks = [desk_of(project, name, overlap=True) for name in ("a", "b", "c")]
+    sessions = [session_of(project, name, overlap=True) for name in ("a", "b", "c")]
 
-    def work(desk):
-        while sheet := desk.next():
-            desk.label(sheet.token, "right", desk.rater.id)
+    def work(session):
+        while answer := session.next():
+            session.label(answer.token, "right", session.rater.id)
 
     with ThreadPoolExecutor() as pool:
-        list(pool.map(work, desks))
+        list(pool.map(work, sessions))
     assert sorted(label.note for label in evidence_of(project).labels) == sorted("abc" * 4)
-    assert desks[0].tally() == (4, 4, 4)
-    assert desk_of(project, "d").next() is None
+    assert sessions[0].progress() == (4, 4, 4)
+    assert session_of(project, "d").next() is None
 
 
 def test_an_undone_label_stops_counting_and_its_file_is_kept(project):
     run_to_label(project, 1)
-    desk = desk_of(project)
-    first = desk.next()
-    desk.label(first.token, "wrong", "Off by one.")
-    undone = desk.undo()
+    session = session_of(project)
+    first = session.next()
+    session.label(first.token, "wrong", "Off by one.")
+    undone = session.undo()
     assert (undone.token, undone.value, undone.note) == (first.token, "wrong", "Off by one.")
-    assert desk.tally() == (2, 0, 0) and desk.undo() is None
-    desk.label(undone.token, "right")
+    assert session.progress() == (2, 0, 0) and session.undo() is None
+    session.label(undone.token, "right")
     assert [label.value for label in evidence_of(project).labels] == ["right"]
     assert len(list(project.run_directory().glob("labels/one/*.json"))) == 3
 
@@ -104,11 +104,11 @@ def test_a_rater_sees_neither_the_variant_nor_the_grade(project):
     project.server.script = lambda call: f"I am {call.model}, and say {4 if call.model == 'alpha' else 5}"
     project.task(match={"type": "contains", "expected": "4"})
     project("run")
-    desk = desk_of(project)
-    sheets = [desk.open(cell.id) for cell in queue(project)]
-    assert sorted(text_of(sheet.material.answer["output"]) for sheet in sheets) == [
+    session = session_of(project)
+    seen = [session.open(cell.id) for cell in queue(project)]
+    assert sorted(text_of(answer.material.answer["output"]) for answer in seen) == [
         "I am [masked], and say 4",
         "I am [masked], and say 5",
     ]
-    assert text_of(sheets[0].material.guidance) == "Expected answer:\n4"
-    assert not any(word in repr(sheets) for word in ("alpha", "beta", "pass", "fail"))
+    assert text_of(seen[0].material.guidance) == "Expected answer:\n4"
+    assert not any(word in repr(seen) for word in ("alpha", "beta", "pass", "fail"))

@@ -23,7 +23,7 @@ class AnswerReplaced(UsageError):
 
 
 @dataclass(frozen=True)
-class LabelSheet:
+class ShownAnswer:
     """One answer, as a rater sees it. The token stands for the cell, whose id would name the variant."""
 
     token: str
@@ -33,7 +33,7 @@ class LabelSheet:
     note: str = ""
 
 
-class LabelTally(NamedTuple):
+class LabelProgress(NamedTuple):
     total: int
     """Answers in the queue."""
     counted: int
@@ -42,7 +42,7 @@ class LabelTally(NamedTuple):
     """This rater's labels, from the queue or not."""
 
 
-class LabelDesk:
+class LabelSession:
     """There is no skipping, which would end the random sample. A rater who is unsure says `cannot_tell`."""
 
     def __init__(
@@ -66,23 +66,23 @@ class LabelDesk:
         self._key = secrets.token_bytes(16)
         self._shown: dict[str, Mark] = {}
 
-    def tally(self) -> LabelTally:
+    def progress(self) -> LabelProgress:
         evidence = self._current()
         counted = sum(map(len, random_sample(evidence, "person").values()))
-        return LabelTally(sum(1 for _ in queue_of(evidence)), counted, len(self._own(evidence)))
+        return LabelProgress(sum(1 for _ in queue_of(evidence)), counted, len(self._own(evidence)))
 
-    def next(self) -> LabelSheet | None:
+    def next(self) -> ShownAnswer | None:
         evidence = self._current()
         waiting = unlabelled(evidence, "person", self.rater if self._overlap else None)
-        return next(filter(None, (self._sheet(evidence, cell, "queue") for cell in waiting)), None)
+        return next(filter(None, (self._shown_answer(evidence, cell, "queue") for cell in waiting)), None)
 
-    def open(self, cell_id: str) -> LabelSheet | None:
+    def open(self, cell_id: str) -> ShownAnswer | None:
         """A cell that the rater chose. Its label is kept and shown, and enters no estimate."""
         evidence = self._current()
         cell = evidence.plan.cells.get(cell_id)
-        sheet = cell and self._sheet(evidence, cell, "chosen")
+        answer = cell and self._shown_answer(evidence, cell, "chosen")
         held = next((label for label in self._own(evidence) if label.cell_id == cell_id), None)
-        return replace(sheet, value=held.value, note=held.note) if sheet and held else sheet
+        return replace(answer, value=held.value, note=held.note) if answer and held else answer
 
     def label(self, token: str, value: LabelValue, note: str = "") -> None:
         if (shown := self._shown.get(token)) is None:
@@ -92,15 +92,15 @@ class LabelDesk:
             raise AnswerReplaced("That answer was replaced while you read it, so the label was not saved.")
         self._save(shown._replace(value=value, note=note))
 
-    def undo(self) -> LabelSheet | None:
+    def undo(self) -> ShownAnswer | None:
         """Takes back the rater's latest label, and returns its answer."""
         evidence = self._current()
         last = max(self._own(evidence), key=lambda label: label.recorded_at, default=None)
         if last is None:
             return None
         self._save(Mark(last.cell_id, last.answer_digest, None, source=last.source))
-        sheet = self._sheet(evidence, evidence.plan.cells[last.cell_id], last.source)
-        return sheet and replace(sheet, value=last.value, note=last.note)
+        answer = self._shown_answer(evidence, evidence.plan.cells[last.cell_id], last.source)
+        return answer and replace(answer, value=last.value, note=last.note)
 
     def _save(self, mark: Mark) -> None:
         if save_marks(self._evidence, self.rater, [mark]):
@@ -117,9 +117,9 @@ class LabelDesk:
     def _own(self, evidence: Evidence) -> list[Label]:
         return [label for label in evidence.labels if label.rater.key == self.rater.key]
 
-    def _sheet(self, evidence: Evidence, cell: Cell, source: LabelSource) -> LabelSheet | None:
+    def _shown_answer(self, evidence: Evidence, cell: Cell, source: LabelSource) -> ShownAnswer | None:
         if (material := material_of(evidence, cell)) is None:
             return None
         token = hmac.new(self._key, f"{cell.id} {material.digest} {source}".encode(), "sha256").hexdigest()
         self._shown[token] = Mark(cell.id, material.digest, None, source=source)
-        return LabelSheet(token, material)
+        return ShownAnswer(token, material)
