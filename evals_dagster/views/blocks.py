@@ -147,6 +147,8 @@ class Timeline(Listing):
     """Times are in seconds. Spans with one label have one colour."""
 
     items: Sequence[Span]
+    seconds: float = 0
+    """The length of the axis, such as the recording's. Default: up to the end of the last span."""
 
 
 class Event(NamedTuple):

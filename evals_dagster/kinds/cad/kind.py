@@ -1,6 +1,7 @@
 """The kind `cad`: its keys, and the task that they resolve to."""
 
 import json
+import math
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,7 +13,7 @@ from evals_dagster import extras
 from evals_dagster.errors import UsageError
 from evals_dagster.kinds.base import TaskKind, reading
 from evals_dagster.kinds.cad.building import Language, file_name, program_in
-from evals_dagster.kinds.cad.scorer import TABLE, Part, Tolerances
+from evals_dagster.kinds.cad.scorer import BOUNDING_BOX, TABLE, Part, Tolerances
 from evals_dagster.spec.fields import Name
 from evals_dagster.spec.files import Tree, once, read_file, shown
 from evals_dagster.spec.task import Answer, Task, TaskSpec
@@ -26,6 +27,8 @@ _REPLY_FORMATS = {
 }
 _FORMATS = {".stl": "stl", ".step": "step", ".stp": "step"}
 _SEEN_IN_BUBBLEWRAP = "/usr/bin"
+_FRAME_MARGIN = 1.15
+"""How much wider than the target jobs/measure.py makes its frame."""
 
 
 class CadSpec(TaskSpec):
@@ -78,16 +81,28 @@ class Cad(TaskKind):
                     of_task=True,
                 )
             )
+        rows = json.loads(files[TABLE].data) if TABLE in files else []
         if picture := files.get("answer.png"):
-            caption = "The part that the program makes, turned to lie as the target does"
+            caption = (
+                f"The part that the program makes, turned to lie as the target does. {_scale_note(rows)}"
+            )
             shown.append(blocks.Images([blocks.Media("answer.png", picture.data, caption)], title="Part"))
         elif files:
             shown.append(blocks.Text("The program does not build."))
-        if table := files.get(TABLE):
+        if rows:
             columns = ("Measure", "Answer", "Wanted", "Fault")
-            shown.append(blocks.Table(json.loads(table.data), columns, title="Measurements", graded=True))
+            shown.append(blocks.Table(rows, columns, title="Measurements", graded=True))
         language = "openscad" if lang == "openscad" else "python"
         return [*shown, blocks.Code(program_in(answer.text, lang), language, title="Program")]
+
+
+def _scale_note(rows: list[list[str]]) -> str:
+    """A part that outgrows the target's frame is shrunk to fit, and would otherwise look right."""
+    boxes = next(row[1:3] for row in rows if row[0] == BOUNDING_BOX)
+    part, target = (math.hypot(*map(float, box.split(" x "))) for box in boxes)
+    if part <= _FRAME_MARGIN * target:
+        return "It is drawn at the target's scale."
+    return f"It is {part / target:,.1f} times the target's size, and is drawn smaller to fit."
 
 
 def _language_of(task: Task) -> Language:

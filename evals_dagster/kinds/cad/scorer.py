@@ -17,6 +17,7 @@ from evals_dagster.spec.fields import Spec
 from evals_dagster.spec.files import NO_FILES, Tree
 from evals_dagster.spec.task import Answer, Scorer, Task
 
+BOUNDING_BOX = "Bounding box, mm"
 TABLE = "measurements.json"
 _MEASURING_SECONDS = 120
 _ERRORS = ("bbox_error", "volume_error", "surface_distance", "max_surface_distance")
@@ -149,7 +150,7 @@ def _rows(found: Any, allowed: Tolerances) -> list[tuple[str, str, str, str]]:
         "bodies": ("Bodies", *(str(side["bodies"]) for side in sides)),
         "holes": ("Through holes", *(str(side["holes"]) for side in sides)),
         "cavities": ("Closed cavities", *(str(side["cavities"]) for side in sides)),
-        "size": ("Bounding box, mm", *(" x ".join(f"{n:.4g}" for n in side["size"]) for side in sides)),
+        "size": (BOUNDING_BOX, *(" x ".join(f"{n:.4g}" for n in side["size"]) for side in sides)),
         "volume": (
             "Volume, cubic mm",
             f"{sides[0]['volume']:g}",

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, cast
 
 from evals_dagster.kinds.speech.scorers import REFERENCE
 from evals_dagster.kinds.speech.transcripts import Segment, Unreadable, read, read_answer
@@ -28,7 +28,7 @@ def view(task: Task, answer: Answer, check_files: Tree) -> blocks.View:
     return [
         blocks.Audio(recordings, of_task=True),
         *_against_the_reference(task, given, names, found),
-        *_as_given(answer, given, names),
+        *_as_given(task, answer, given, names),
     ]
 
 
@@ -47,7 +47,9 @@ def _against_the_reference(
                 for speaker, span in _spans(given, names)
             ),
         ]
-        yield blocks.Timeline(spans, title="Speakers, matched with the reference's", graded=True)
+        yield blocks.Timeline(
+            spans, _seconds(task), title="Speakers, matched with the reference's", graded=True
+        )
     if aligned := found.get("wer.json"):
         yield blocks.Words([blocks.Word(*run) for run in aligned], title="Words, as normalized")
     if pairs := found.get("cpwer.json"):
@@ -58,13 +60,20 @@ def _against_the_reference(
         yield blocks.Table(rows, columns, title="Words by speaker", graded=True)
 
 
-def _as_given(answer: Answer, given: list[Segment], names: Mapping[str, str]) -> Iterator[blocks.Block]:
+def _as_given(
+    task: Task, answer: Answer, given: list[Segment], names: Mapping[str, str]
+) -> Iterator[blocks.Block]:
     if spans := [span for _, span in _spans(given, names)]:
-        yield blocks.Timeline(spans, title="Who spoke when")
+        yield blocks.Timeline(spans, _seconds(task), title="Who spoke when")
     if not any(each.speaker or each.span for each in given):
         yield blocks.Text("\n".join(each.text for each in given) or answer.text, title="Transcript")
     elif rows := [(clock(e.span[0]) if e.span else "", names[e.speaker], e.text) for e in given if e.text]:
         yield blocks.Table(rows, ("From", "Speaker", "Words"), title="Transcript")
+
+
+def _seconds(task: Task) -> float:
+    """The recording's length, which its scorer of speed keeps."""
+    return next(cast(float, scorer.settings["seconds"]) for scorer in task.scorers if scorer.type == "rtf")
 
 
 def _spans(segments: list[Segment], names: Mapping[str, str]) -> Iterator[tuple[str, blocks.Span]]:

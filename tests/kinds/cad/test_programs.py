@@ -1,6 +1,7 @@
 """Programs are built and measured in a real sandbox, and the pages show the parts."""
 
 import asyncio
+import json
 import shutil
 
 import pytest
@@ -9,10 +10,15 @@ from evals_dagster import extras
 from evals_dagster.environments.base import connect_to_engine
 from evals_dagster.errors import InfrastructureError
 from evals_dagster.kinds.cad.building import program_in
+from evals_dagster.kinds.cad.kind import KIND
+from evals_dagster.kinds.cad.scorer import BOUNDING_BOX, TABLE
 from evals_dagster.sandboxes.choice import open_sandbox
 from evals_dagster.scorers.grade import check
 from evals_dagster.spec.experiment import Container
+from evals_dagster.spec.files import Tree
 from evals_dagster.spec.task import Answer
+from evals_dagster.views.blocks import blind
+from evals_dagster.views.text import text_of
 from tests.support.components import require, require_program
 from tests.support.project import REPOSITORY
 from tests.support.rating import served
@@ -88,6 +94,22 @@ def test_validate_names_what_is_wrong(project, monkeypatch, keys, absent, said):
     monkeypatch.setattr(extras, "_is_installed", lambda module: module != absent)
     write_task(project, **keys)
     assert said in project("validate", code=2).err
+
+
+@pytest.mark.parametrize(
+    ("box", "said"),
+    [
+        ("200 x 200 x 20", "10.0 times the target's size, and is drawn smaller"),
+        ("2e+04 x 2e+04 x 2000", "1,000.0 times"),
+        ("20 x 20 x 2.2", "at the target's scale"),
+        ("2 x 2 x 0.2", "at the target's scale"),
+    ],
+)
+def test_a_rater_is_told_at_what_scale_a_part_is_drawn(project, box, said):
+    write_task(project)
+    files = {"answer.png": b"", TABLE: json.dumps([[BOUNDING_BOX, box, "20 x 20 x 2", ""]]).encode()}
+    view = KIND.view(project.plan().tasks[0], Answer("cube(1);"), Tree.of(files))
+    assert said in text_of(blind(view))
 
 
 @pytest.mark.system

@@ -203,6 +203,14 @@ def test_a_recording_that_a_page_has_no_room_for_is_not_even_read(project):
     assert (shown.media, "recordings left out: 1" in shown.left_out) == ([], True)
 
 
+@pytest.mark.parametrize(("end", "width"), [(3.3, "33.00%"), (10, "100.00%"), (20, "200.00%")])
+def test_a_timeline_is_as_long_as_the_recording_wherever_the_transcript_stops(project, end, width):
+    write_task(project)
+    view = KIND.view(project.plan().tasks[0], Answer(reply([("X", 0, end, "hi")])), NO_FILES)
+    (html,) = embed([view], 100_000).html
+    assert f'width="{width}"' in html and "<span>0:05.0</span><span>0:10.0</span>" in html
+
+
 @pytest.mark.system
 def test_readers_and_raters_can_listen_and_only_readers_see_the_reference(project, server, request):
     from playwright.sync_api import expect
