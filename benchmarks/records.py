@@ -30,7 +30,7 @@ def milliseconds_each(count: int, *, pooled: bool, batched: bool) -> float:
                 batch.materialized(made)
             else:
                 yield made
-            if len(batch) == 25:  # What ends in a tenth of a second, in speed.py.
+            if len(batch) == 125:  # What ends in half a second, in speed.py.
                 batch.flush()
         batch.flush()
         seconds.append(time.process_time() - started)
@@ -43,7 +43,7 @@ def milliseconds_each(count: int, *, pooled: bool, batched: bool) -> float:
 
 
 if __name__ == "__main__":
-    count = int(sys.argv[1]) if sys.argv[1:] else 200
+    count = int(sys.argv[1]) if sys.argv[1:] else 500
     for name, pooled, batched in [
         ("Dagster's public API and storage", False, False),
         ("With our storage", True, False),

@@ -12,9 +12,10 @@ from typing import Any
 
 import sqlalchemy
 from alembic.runtime.migration import MigrationContext
-from dagster import EventLogEntry
+from dagster import AssetKey, EventLogEntry
 
 from evals_dagster.launch.databases import create_if_absent
+from evals_dagster.launch.event_json import serialized
 from evals_dagster.resources.internals import (
     ASSET_EVENTS,
     INDEX_SHARD_NAME,
@@ -82,9 +83,7 @@ class PooledSqliteEventLogStorage(SqliteEventLogStorage):
         self.store_event_batch([event])
 
     def store_event_batch(self, events: Sequence[EventLogEntry]) -> None:
-        for (run_id, key, _), alike in groupby(
-            events, lambda e: (e.run_id, _asset_key(e), e.dagster_event_type)
-        ):
+        for (run_id, key, *_), alike in groupby(events, _group):
             if key is None:
                 for event in alike:
                     super().store_event(event)
@@ -94,8 +93,17 @@ class PooledSqliteEventLogStorage(SqliteEventLogStorage):
             os.utime(self.path_for_shard(run_id))
 
     def _store_for_asset(self, run_id: str, events: list[EventLogEntry]) -> None:
-        """Writes the rows that the stock class does, for events of one type on one asset."""
-        rows = list(map(self._event_to_row, events))
+        """Writes the rows that the stock class does, for events of one `_group`."""
+        shared = self._event_to_row(events[0])
+        rows = [
+            {
+                **shared,
+                "event": text,
+                "timestamp": self._event_insert_timestamp(event),
+                "partition": event.get_dagster_event().partition or None,
+            }
+            for event, text in zip(events, serialized(events), strict=True)
+        ]
         with self.run_connection(run_id) as connection:
             connection.execute(SqlEventLogStorageTable.insert(), rows)
         with self.index_transaction() as connection:
@@ -141,6 +149,9 @@ def _revisions(engine: sqlalchemy.Engine) -> list[tuple[str]]:
         return [(revision,) for revision in MigrationContext.configure(connection).get_current_heads()]
 
 
-def _asset_key(event: EventLogEntry) -> str | None:
-    key = event.get_dagster_event().asset_key if event.dagster_event_type in ASSET_EVENTS else None
-    return key.to_string() if key else None
+def _group(entry: EventLogEntry) -> tuple[str, AssetKey | None, str, str | None]:
+    """Its run, and for an event of an asset, that asset, the event's type and its step."""
+    if entry.dagster_event_type not in ASSET_EVENTS:
+        return entry.run_id, None, "", None
+    event = entry.get_dagster_event()
+    return entry.run_id, event.asset_key, event.event_type_value, event.step_key

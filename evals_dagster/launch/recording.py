@@ -1,5 +1,6 @@
 """Has Dagster record the events of an engine that runs outside it. This side imports no Dagster."""
 
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from types import TracebackType
@@ -16,6 +17,8 @@ from evals_dagster.project import CODE_LOCATION, Project
 from evals_dagster.spec.digest import digest_of
 
 _LARGEST_MESSAGE = 500
+# The recorder writes what it is sent in one transaction, which costs as much as twenty records.
+_SECONDS_BETWEEN_MESSAGES = 0.5
 
 
 class Recorder(Protocol):
@@ -38,6 +41,7 @@ class Recording:
         self._engine: Engine | None = None
         self._setup: Setup | None = None
         self._unsent: list[Message] = []
+        self._sent_at = 0.0
         self._stage: StageStarted | None = None
         self._versions: dict[str, str] = {}
         self._recorded: dict[str, str] = {}
@@ -76,7 +80,8 @@ class Recording:
             yield event
 
     def _read(self, event: Event) -> None:
-        if isinstance(event, CaughtUp) and not self._unsent:
+        is_early = time.monotonic() < self._sent_at + _SECONDS_BETWEEN_MESSAGES
+        if isinstance(event, CaughtUp) and (is_early or not self._unsent):
             return
         self._unsent.append(event)
         if isinstance(event, StageStarted):
@@ -93,7 +98,7 @@ class Recording:
             self._end_stage(event)
 
     def _send(self) -> None:
-        messages, self._unsent = self._unsent, []
+        messages, self._unsent, self._sent_at = self._unsent, [], time.monotonic()
         if self._setup is None:
             assert self._engine
             engine = self._engine

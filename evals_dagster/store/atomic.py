@@ -3,12 +3,16 @@
 import io
 import os
 import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import islice
 from pathlib import Path
 
 from pydantic import BaseModel
 
 PARTIAL_PREFIX = ".partial-"
 _SMALL_FILE_BYTES = 2**15
+_OPEN_AT_ONCE = 8
 
 
 def record_bytes(record: BaseModel) -> bytes:
@@ -16,23 +20,29 @@ def record_bytes(record: BaseModel) -> bytes:
     return record.__pydantic_serializer__.to_json(record, indent=2) + b"\n"
 
 
-def write_durably(path: Path | str, data: bytes) -> None:
-    _write(path, data, sync=True)
+def write_durably(files: Iterable[tuple[Path | str, bytes]]) -> None:
+    """Writes several files before it syncs them, since the first sync then does most of the others' work."""
+    waiting = iter(files)
+    while batch := list(islice(waiting, _OPEN_AT_ONCE)):
+        with ExitStack() as stack:
+            for descriptor in [stack.enter_context(_written(path, data)) for path, data in batch]:
+                os.fsync(descriptor)
 
 
 def write_unsynced(path: Path | str, data: bytes) -> None:
     """For a file that can be made again, should a power cut spoil it."""
-    _write(path, data, sync=False)
+    with _written(path, data):
+        pass
 
 
-def _write(path: Path | str, data: bytes, *, sync: bool) -> None:
+@contextmanager
+def _written(path: Path | str, data: bytes) -> Iterator[int]:
     # Unbuffered, since a file object makes three more system calls, and each gives up the interpreter's lock.
     descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666)
     try:
         while data:
             data = data[os.write(descriptor, data) :]
-        if sync:
-            os.fsync(descriptor)
+        yield descriptor
     finally:
         os.close(descriptor)
 
@@ -49,7 +59,9 @@ def _replace(path: Path, data: bytes, *, sync: bool) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(PARTIAL_PREFIX + secrets.token_hex(8))
     try:
-        _write(partial, data, sync=sync)
+        with _written(partial, data) as descriptor:
+            if sync:
+                os.fsync(descriptor)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

@@ -127,13 +127,13 @@ class DirectoryStore:
             for name, source in files.items():
                 (partial / name).parent.mkdir(parents=True, exist_ok=True)
                 if isinstance(source, bytes):
-                    write_durably(partial / name, source)
+                    write_durably([(partial / name, source)])
                     continue
                 # A link stays a copy, since `put` replaces a file and does not edit it.
                 try:
                     (partial / name).hardlink_to(self.directory / source.key)
                 except OSError:  # Not every file system has links.
-                    write_durably(partial / name, (self.directory / source.key).read_bytes())
+                    write_durably([(partial / name, (self.directory / source.key).read_bytes())])
             _rename(partial, self.directory / folder)
         finally:
             shutil.rmtree(partial, ignore_errors=True)
@@ -236,10 +236,9 @@ class _LockedFile(_OpenFile):
         folder, target = self._folder, f"{self._root}/{destination}"
         for leftover in (Path(folder, name) for name in os.listdir(folder) if name != self._name):  # noqa: PTH208
             shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
-        for name, data in files.items():
-            if "/" in name:
-                Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
-            write_durably(f"{folder}/{name}", data)
+        for name in (name for name in files if "/" in name):
+            Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+        write_durably((f"{folder}/{name}", data) for name, data in files.items())
         os.fsync(self._file.fileno())
         try:
             os.rename(folder, target)  # noqa: PTH104

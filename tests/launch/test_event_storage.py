@@ -11,6 +11,22 @@ from dagster._core.storage.event_log import SqliteEventLogStorage
 
 from evals_dagster.launch.event_storage import PooledSqliteEventLogStorage
 
+RUN = dg.MetadataValue.dagster_run
+# Neighbours that differ in their values alone, and then in each other way.
+RECORDS = [
+    ("a", {"text": "one", "int": 1, "float": 1.0, "bool": True, "run": RUN("r1")}, None),
+    ("b", {"text": 'é\n"😀', "int": -(2**70), "float": 1e-9, "bool": False, "run": RUN("r2")}, None),
+    ("c", {"text": "", "int": 0, "float": float("nan"), "bool": True, "run": RUN("")}, None),
+    ("a", {"x": 1}, None),
+    ("a", {"x": 1.0}, None),
+    ("a", {"y": 1.0}, None),
+    ("a", {"y": 1.0}, "described"),
+    ("b", {"x": dg.MetadataValue.md("*one*")}, None),
+    ("b", {"x": dg.MetadataValue.md("*two*")}, None),
+    ("c", {}, None),
+    ("a", {}, None),
+]
+
 
 @pytest.fixture(scope="module")
 def events():
@@ -21,8 +37,9 @@ def events():
     )
     def letters():
         yield dg.AssetObservation("source", tags={"dagster/data_version": "0"})
-        for letter in "abc":
-            yield dg.AssetMaterialization("letters", partition=letter, tags={"dagster/data_version": letter})
+        for number, (letter, shown, description) in enumerate(RECORDS):
+            tags = {"z": "", "dagster/data_version": letter, f"n{number}": ""}
+            yield dg.AssetMaterialization("letters", description, shown, letter, tags)
         raise dg.Failure("d")
 
     tags = {"dagster/asset_partition_range_start": "a", "dagster/asset_partition_range_end": "d"}
