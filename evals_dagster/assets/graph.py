@@ -16,6 +16,7 @@ from evals_dagster.spec.plan import Plan
 
 EXPERIMENT_TAG = "evals/experiment"
 RUN_ID_TAG = "evals/run_id"
+PLAN_TAG = "evals/plan"
 RETRY_TAG = "evals/retry"
 PROGRESS_TAG = "evals/progress"
 PASS_RATES_TAG = "evals/passed_so_far"

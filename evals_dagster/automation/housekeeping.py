@@ -1,5 +1,6 @@
 """The two sensors of the whole code location. They launch nothing, and keep Dagster's picture true."""
 
+import json
 import time
 import uuid
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -17,7 +18,7 @@ from evals_dagster.errors import EvalsError
 from evals_dagster.execution.needs import observe_images
 from evals_dagster.execution.options import Options
 from evals_dagster.project import Project
-from evals_dagster.resources import DockerResource, liveness
+from evals_dagster.resources import DockerResource, heartbeat, liveness
 
 _LAUNCH_SECONDS = 300
 _LONGEST_START_SECONDS = 600
@@ -80,7 +81,10 @@ def build_close_dead_runs(project: Project, watches: Sequence[Watch]) -> dg.Sens
     )
     def close_dead_runs(context: dg.SensorEvaluationContext) -> dg.SkipReason:
         instance = context.instance
-        closed = liveness.close_dead_runs(project, instance)
+        before = json.loads(context.cursor or "{}")
+        closed, silences = heartbeat.close_silent_runs(instance, before, TICK_SECONDS)
+        context.update_cursor(json.dumps(silences))
+        closed += liveness.close_dead_runs(project, instance)
         for record in instance.get_run_records(dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTING])):
             run = record.dagster_run
             if any(watch.owns(run) for watch in watches) and _never_started(instance, record):

@@ -21,7 +21,7 @@ from evals_dagster.cli.arguments import (
 from evals_dagster.cli.progress import warn
 from evals_dagster.errors import EvalsError, UsageError
 from evals_dagster.planning.discovery import experiment_files, experiment_name
-from evals_dagster.printable import printable
+from evals_dagster.printable import printable, printable_lines
 from evals_dagster.project import PROJECT_VARIABLE, REPORTS_VARIABLE, Project
 from evals_dagster.provenance.as_run import plan_as_run
 from evals_dagster.spec.files import shown
@@ -86,24 +86,39 @@ def ui(host: str, port: int, names: tuple[str, ...], no_daemon: bool) -> None:
     help="How many runs to queue.",
 )
 @click.option("--url", default="http://127.0.0.1:3000", show_default=True, help="Of `evals ui`.")
+@click.option(
+    "--wait", is_flag=True, help="Wait for the report, and say why any run failed. Ctrl-C stops no run."
+)
 @rerun_option
 @filter_option
 @stub_option
 @sandbox_option
-def submit(target: Target, shards: int, url: str, filters: tuple[str, ...], **settings: Any) -> None:
+def submit(
+    target: Target, shards: int, url: str, wait: bool, filters: tuple[str, ...], **settings: Any
+) -> None:
     """Queue the cells of EXPERIMENT on Dagster's daemon, which then judges, reduces and bundles them."""
     if target.plan.overrides:
         raise UsageError(
             "the daemon runs the experiment as its file has it; set the modes and trials there, and any sample"
         )
     from evals_dagster.launch import shards as sharding
+    from evals_dagster.launch.following import follow
     from evals_dagster.resources import RunResource
 
     run = RunResource(run_id=target.run_id, filters=list(filters), **settings)
     address = url.partition("?")[0].rstrip("/")
-    for number, shard in enumerate(sharding.submit(target.plan, run, shards, url), start=1):
+    submission = sharding.submit(target.plan, run, shards, url)
+    for number, shard in enumerate(submission.shards, start=1):
         click.echo(f"shard {number}: {shard.cells:,} to run, {address}/runs/{shard.dagster_run_id}")
     click.echo("the verdicts, reports and bundles follow when all shards have ended")
+    if not wait:
+        return
+    has_failed = False
+    for ended in follow(url, submission):
+        click.echo(f"{ended.name}: {printable_lines(ended.problem or 'done')}")
+        has_failed = has_failed or ended.problem is not None
+    if has_failed:
+        raise EvalsError("not every run succeeded; submitting again repeats no finished cell")
 
 
 @click.command()

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from evals_dagster.assets.graph import RUN_ID_TAG, Graph, range_tags
+from evals_dagster.assets.graph import PLAN_TAG, RUN_ID_TAG, Graph, range_tags
 from evals_dagster.assets.stages import JOBS
 from evals_dagster.errors import UsageError
 from evals_dagster.execution.needs import need_of
@@ -25,6 +25,13 @@ class Shard:
     cells: int
 
 
+@dataclass(frozen=True)
+class Submission:
+    id: str
+    run_id: str
+    shards: Sequence[Shard]
+
+
 def split(cell_ids: Sequence[str], due: Collection[str], count: int) -> list[Sequence[str]]:
     """At most `count` ranges that cover all cells, each with an even share of those that are due."""
     positions = [index for index, cell_id in enumerate(cell_ids) if cell_id in due]
@@ -33,7 +40,7 @@ def split(cell_ids: Sequence[str], due: Collection[str], count: int) -> list[Seq
     return [cell_ids[start:end] for start, end in zip(starts, [*starts[1:], len(cell_ids)], strict=True)]
 
 
-def submit(plan: Plan, run: RunResource, count: int, url: str) -> list[Shard]:
+def submit(plan: Plan, run: RunResource, count: int, url: str) -> Submission:
     from dagster_graphql import DagsterGraphQLClient, DagsterGraphQLClientError
 
     if plan.experiment.stop and count > 1:
@@ -50,17 +57,21 @@ def submit(plan: Plan, run: RunResource, count: int, url: str) -> list[Shard]:
     address = urlsplit(url)
     if address.scheme not in ("http", "https") or not address.hostname:
         raise UsageError(f"--url {url}: write it as http://HOST:PORT")
-    token = token_for(url)
     client = DagsterGraphQLClient(
         address.netloc + address.path.rstrip("/"),
         use_https=address.scheme == "https",
-        headers={"Authorization": f"Bearer {token}"} if token else None,
+        headers=authorization(url),
     )
     job, config = (
         graph.name(JOBS["cell_outputs"][0]),
         run_config(run, ProvidersResource(shards=len(ranges))),
     )
-    tags = {RUN_ID_TAG: run.run_id, SUBMISSION_TAG: uuid.uuid4().hex, SHARDS_TAG: str(len(ranges))}
+    tags = {
+        RUN_ID_TAG: run.run_id,
+        SUBMISSION_TAG: uuid.uuid4().hex,
+        SHARDS_TAG: str(len(ranges)),
+        PLAN_TAG: graph.outline.version,
+    }
     shards: list[Shard] = []
     for number, cell_ids in enumerate(ranges, start=1):
         try:
@@ -70,7 +81,11 @@ def submit(plan: Plan, run: RunResource, count: int, url: str) -> list[Shard]:
         except DagsterGraphQLClientError as error:
             raise UsageError(_refusal(url.partition("?")[0], job, error, len(shards))) from None
         shards.append(Shard(queued, len(due.intersection(cell_ids))))
-    return shards
+    return Submission(tags[SUBMISSION_TAG], run.run_id, shards)
+
+
+def authorization(url: str) -> dict[str, str]:
+    return {"Authorization": f"Bearer {token}"} if (token := token_for(url)) else {}
 
 
 def _check_concurrency(plan: Plan, count: int) -> None:

@@ -15,7 +15,7 @@ _POLL_SECONDS = 1
 
 @contextmanager
 def claiming(project: Project, dagster_run_id: str) -> Iterator[None]:
-    """Holds a claim in the run store, which every worker shares. The system frees it however the worker dies."""
+    """Holds a lock under runs/, which the system frees however the worker dies."""
     path = _claims(project) / dagster_run_id
     if path.exists():  # The command that made this run holds it already, from before its first event.
         yield

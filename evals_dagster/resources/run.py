@@ -1,7 +1,7 @@
 """The run store, and what the launchpad can set for a run."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,7 +10,9 @@ from pydantic import Field
 
 from evals_dagster.execution.options import Options
 from evals_dagster.project import Project
+from evals_dagster.resources.heartbeat import beating
 from evals_dagster.resources.liveness import claiming
+from evals_dagster.store.locations import configured_bucket
 from evals_dagster.store.run_store import RunStore
 
 
@@ -40,8 +42,9 @@ class RunResource(dg.ConfigurableResource[Any]):
 
     @contextmanager
     def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[Self]:
-        assert context.run
-        with claiming(self.where, context.run.run_id):
+        assert context.run and context.instance
+        heartbeat = beating(context.instance, context.run.run_id) if configured_bucket() else nullcontext()
+        with claiming(self.where, context.run.run_id), heartbeat:
             yield self
 
     @classmethod

@@ -11,6 +11,8 @@ from evals_dagster.store.base import Store
 from evals_dagster.store.directory import DirectoryStore
 
 STORE_VARIABLE = "EVALS_STORE"
+LEASE_VARIABLE = "EVALS_LEASE_SECONDS"
+_DEFAULT_LEASE_SECONDS = 30
 _URL = re.compile(r"(?i:(s3|gs|az))://([\w.-]+)((?:/+[^/\\?#%\s]+)*)/*")
 
 
@@ -23,6 +25,13 @@ def open_run(runs: Path, experiment: str, run_id: str) -> Store:
 def configured_bucket() -> str | None:
     given = os.environ.get(STORE_VARIABLE, "").strip()
     return checked_url(given, STORE_VARIABLE) if given else None
+
+
+def lease_seconds() -> int:
+    given = os.environ.get(LEASE_VARIABLE, "").strip() or str(_DEFAULT_LEASE_SECONDS)
+    if not given.isdecimal() or int(given) < 1:
+        raise UsageError(f'{LEASE_VARIABLE} is "{given}"; give a whole number of seconds, such as 30')
+    return int(given)
 
 
 def is_url(address: str) -> bool:

@@ -3,7 +3,8 @@ import socket
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evals_dagster.assets.graph import range_tags
+from evals_dagster.assets.graph import PLAN_TAG, range_tags
+from evals_dagster.engine.versions import plan_version
 from evals_dagster.launch.shards import split
 from tests.support.code_location import code_location
 from tests.support.deployment import free_port
@@ -43,3 +44,15 @@ def test_what_cannot_be_submitted_is_explained(project):
 def test_the_ui_names_a_port_that_is_taken(project):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "choose another --port" in project.evals("ui", "--port", taken.getsockname()[1], code=2).err
+
+
+def test_a_shard_whose_files_are_not_the_submitted_ones_calls_no_model(project, server):
+    tags = range_tags(list(project.plan().cells)) | {PLAN_TAG: plan_version(project.plan())}
+    project.task(prompt="What is 1 + 3?")
+    with code_location(project) as location:
+        (failure,) = location.execute("exp__run_cells", tags=tags).get_step_failure_events()
+    assert "are not those that were submitted" in failure.step_failure_data.error.cause.message
+    assert server.calls == []
+    project.task()
+    with code_location(project) as location:
+        assert location.execute("exp__run_cells", tags=tags).success

@@ -15,9 +15,8 @@ from obstore.store import ObjectStore, from_url
 
 from evals_dagster.errors import UsageError
 from evals_dagster.store.base import StoreRefused, StoreUnavailable
+from evals_dagster.store.locations import LEASE_VARIABLE, lease_seconds
 
-LEASE_VARIABLE = "EVALS_LEASE_SECONDS"
-_DEFAULT_LEASE_SECONDS = 30
 _LEASES_OF_PATIENCE = 4
 _FIRST_PATIENCE_SECONDS = 5
 _PART_BYTES = 2**24
@@ -46,7 +45,7 @@ class Objects:
         parts, settings = urlsplit(url), settings_here()
         self.url, self._bucket, self._prefix = url, parts.netloc, parts.path.lstrip("/")
         self._client = _client(f"{parts.scheme}://{parts.netloc}", settings)
-        self.lease_seconds = _lease_seconds()
+        self.lease_seconds = lease_seconds()
         self.troubled_at = 0.0
         """When a request last failed or dragged. Others may then have been unable to renew their leases."""
         self._has_answered = False
@@ -185,10 +184,3 @@ def _client(bucket_url: str, settings: Settings) -> ObjectStore:
         )
     except (BaseError, ValueError) as error:
         raise UsageError(f"{bucket_url} cannot be opened: {str(error).splitlines()[0]}") from None
-
-
-def _lease_seconds() -> int:
-    given = os.environ.get(LEASE_VARIABLE, "").strip() or str(_DEFAULT_LEASE_SECONDS)
-    if not given.isdecimal() or int(given) < 1:
-        raise UsageError(f'{LEASE_VARIABLE} is "{given}"; give a whole number of seconds, such as 30')
-    return int(given)
