@@ -25,6 +25,8 @@ ENV PATH=/opt/evals/bin:$PATH \
     DAGSTER_HOME=/dagster \
     EVALS_PROJECT=/project \
     DAGSTER_DISABLE_TELEMETRY=1
+# For deploy/kubernetes/Dockerfile.
+RUN useradd --create-home --uid 10000 evals && install --directory --owner evals /dagster /project
 WORKDIR /project
 
 COPY pyproject.toml README.md LICENSE /source/

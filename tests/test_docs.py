@@ -6,6 +6,7 @@ import re
 import shlex
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import click
@@ -22,6 +23,7 @@ from evals_dagster.spec.experiment import Experiment
 from evals_dagster.spec.providers import Providers
 from evals_dagster.spec.rubric import Rubric
 from evals_dagster.spec.yaml_reader import read_yaml
+from tests.support.deployment import kill_tree
 from tests.support.project import EXPERIMENT, REPOSITORY, clean_environment
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").rglob("*.md"))]
@@ -57,13 +59,19 @@ def start_guide(project):
     project.write("models.yaml", {"providers": served})
 
 
-def run_line(project, line):
+def run_line(project, line, request):
     expected = int(found[1]) if (found := re.search(r"# exits (\d+)", line)) else 0
     words, keys = shlex.split(line, comments=True), {"OPENAI_API_KEY": "made-up-key"}
     if words[:1] == ["evals"] and not {"|", ">", ">>", "&&"} & set(words):
         project.evals(*words[1:], code=expected, env=keys)
         return
     env = clean_environment() | keys | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    if words[-1:] == ["&"]:
+        server = subprocess.Popen(words[:-1], cwd=project.directory, env=env, stdout=subprocess.PIPE)
+        request.addfinalizer(lambda: kill_tree(server))
+        assert server.stdout.readline(), line
+        threading.Thread(target=server.stdout.read, daemon=True).start()
+        return
     assert subprocess.run(["bash", "-c", line], cwd=project.directory, env=env).returncode == expected, line
 
 
@@ -73,16 +81,19 @@ def run_line(project, line):
 )
 def test_a_guide_can_be_followed(guide, project, request):
     start_guide(project)
+    text = guide.read_text()
     if prepare := getattr(companion(guide), "prepare", None):
-        prepare(project, request)
-    blocks = list(fences(guide.read_text()))
+        for shown, used in (prepare(project, request) or {}).items():
+            assert shown in text
+            text = text.replace(shown, used)
+    blocks = list(fences(text))
     assert "sh" in [info for info, _, _ in blocks], "a guide has commands"
     for info, content, path in blocks:
         if path:
             project.write(path, re.sub(r"https://api\.\S+/v1", project.server.base_url, content))
         elif info == "sh":
             for line in content.replace("\\\n", " ").splitlines():
-                run_line(project, line)
+                run_line(project, line, request)
     if check := getattr(companion(guide), "check", None):
         check(project)
 

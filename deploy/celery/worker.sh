@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # One worker, which takes one run at a time. Arguments go to `celery worker`.
 set -euo pipefail
-: "${EVALS_PROJECT:?the directory of the project, on the shared file system}"
+: "${EVALS_PROJECT:?the directory of the project, at the same path on every machine}"
 : "${DAGSTER_HOME:?a directory that holds a copy of deploy/celery/dagster.yaml}"
 : "${EVALS_POSTGRES_URL:?postgresql+psycopg2://USER:PASSWORD@HOST/DATABASE}"
 : "${EVALS_REDIS_URL:?redis://:PASSWORD@HOST:6379/0}"

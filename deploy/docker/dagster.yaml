@@ -27,7 +27,8 @@ run_launcher:
   config:
     image: localhost/evals-dagster
     network: evals
-    # Each of these must be set in compose.yaml. Add the variables that your models.yaml names.
+    # Each of these must be set in compose.yaml. Add the variables that your models.yaml names
+    # and, for a bucket, EVALS_STORE and its AWS_* variables.
     env_vars:
       - EVALS_POSTGRES_URL
       - ANTHROPIC_API_KEY

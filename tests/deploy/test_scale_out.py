@@ -1,12 +1,10 @@
 """One experiment, run locally and with the settings in deploy/, on real Postgres, Docker, Redis and Celery."""
 
-import importlib.util
 import json
 import os
 import shutil
 import subprocess
 import sys
-import tempfile
 import uuid
 from collections import Counter
 from contextlib import ExitStack, contextmanager
@@ -16,9 +14,11 @@ import pytest
 import yaml
 
 from evals_dagster.spec.experiment import DEFAULT_IMAGE
+from evals_dagster.store.run_store import RunStore
 from tests.support.components import require, require_program
 from tests.support.deployment import Experiments, deployed, free_port, honest, kill_tree
 from tests.support.model_server import ModelServer, Say
+from tests.support.postgres import postgres_server
 from tests.support.project import REPOSITORY, clean_environment
 from tests.support.waiting import patiently
 
@@ -40,33 +40,28 @@ def running(*command, **options):
 
 
 @pytest.fixture(scope="module")
-def postgres():
-    """Gives a function that makes a database and returns its URL."""
-    initdb, port = require_program("initdb"), free_port()
-    require(importlib.util.find_spec("psycopg2"), "psycopg2 is missing; install the extra `cluster`")
-    import psycopg2
+def postgres(request):
+    return postgres_server(request)
 
-    user = {"user": "nobody"} if os.geteuid() == 0 else {}  # Postgres refuses to run as root.
-    with tempfile.TemporaryDirectory() as data:
-        if user:
-            shutil.chown(data, **user)
-        subprocess.run(
-            [initdb, "-D", data, "-U", "dagster", "-A", "trust", "-N"], check=True, cwd=data, **user
-        )
-        settings = ["-h", "127.0.0.1", "-p", port, "-k", data, "-F"]
-        with running(require_program("postgres"), "-D", data, *settings, cwd=data, **user):
-            patiently(
-                lambda: not subprocess.run(["pg_isready", "-qh", "127.0.0.1", "-p", str(port)]).returncode
-            )
 
-            def database(name):
-                connection = psycopg2.connect(host="127.0.0.1", port=port, user="dagster", dbname="postgres")
-                connection.autocommit = True
-                connection.cursor().execute(f"CREATE DATABASE {name}")
-                connection.close()
-                return f"postgresql+psycopg2://dagster@127.0.0.1:{port}/{name}"
+@pytest.fixture(params=["directory", pytest.param("bucket", marks=pytest.mark.long)])
+def store_variables(request, monkeypatch):
+    """Those that every worker needs."""
+    if request.param == "directory":
+        return {}
+    request.getfixturevalue("bucket")
+    monkeypatch.setenv("EVALS_LEASE_SECONDS", "8")
+    names = ("AWS_", "EVALS_STORE", "EVALS_LEASE_SECONDS")
+    return {name: value for name, value in os.environ.items() if name.startswith(names)}
 
-            yield database
+
+def store_of(project):
+    return RunStore.at(project.directory / "runs", "spread", "default")
+
+
+def stored_results(project):
+    store = store_of(project)
+    return {cell: store.result(cell) for cell in store.cell_ids()}
 
 
 def spread(directory, server):
@@ -77,7 +72,7 @@ def spread(directory, server):
 
 
 def figures(project):
-    results = json.loads((project.stored("spread") / "results.json").read_text())
+    results = json.loads(store_of(project).published.report("results.json"))
     for variant in results["variants"]:
         del variant["mean_seconds"], variant["metrics"]["seconds"]
     scores = {cell["cell_id"]: (cell["status"], cell["scores"], cell["tokens"]) for cell in results["cells"]}
@@ -101,8 +96,8 @@ def lose_a_worker_and_finish(project, dagster, kill):
     submit = ("submit", "experiments/spread", "--shards", 2, "--url", dagster.url)
     project.evals(*submit)
     first, second = dagster.runs(pipelineName="spread__run_cells")
-    patiently(lambda: len(project.outcomes("spread")) == 2 * ROWS - 1 and HELD in project.calls("spread"))
-    finished = {path: path.read_bytes() for path in project.stored("spread").glob("cells/*/*")}
+    patiently(lambda: len(stored_results(project)) == 2 * ROWS - 1 and HELD in project.calls("spread"))
+    finished = stored_results(project)
 
     kill(second["id"])
     project.server.script = honest
@@ -112,25 +107,25 @@ def lose_a_worker_and_finish(project, dagster, kill):
     assert figures(project)["counts"]["missing"] == 1
 
     assert dagster.outcome(dagster.launch("spread__all")) == "SUCCESS"
-    assert {path: path.read_bytes() for path in finished} == finished
+    assert {cell: store_of(project).result(cell) for cell in finished} == finished
     paid = Counter(project.calls("spread"))
     assert paid.pop(HELD) == 2, "the call that was in flight is the only one made again"
     assert list(paid.values()) == [1] * (2 * ROWS - 1)
     assert sum(call.model == "arbiter" for call in project.server.calls) == 2 * ROWS
     assert len(dagster.partitions("spread/cell_outputs")[0]) == 2 * ROWS
     assert len(dagster.runs_of_sensor("spread__finish_shards")) == 1
-    project.evals("verify", "runs/spread/default/bundles")
+    project.evals("verify", f"{os.environ.get('EVALS_STORE', 'runs')}/spread/default/bundles")
 
 
 @pytest.mark.long
 def test_docker_run_launcher_gives_the_local_figures_though_a_container_is_killed(
-    tmp_path, server, postgres, engine, local
+    tmp_path, server, postgres, engine, local, store_variables
 ):
     project, home, api = spread(tmp_path, server), tmp_path / "home", engine.api
     environment = {
         "DAGSTER_HOME": str(home),
         "EVALS_PROJECT": str(project.directory),
-        "EVALS_POSTGRES_URL": postgres("docker"),
+        "EVALS_POSTGRES_URL": postgres.new_database(),
         "ANTHROPIC_API_KEY": "",
         "OPENAI_API_KEY": "",
     }
@@ -144,7 +139,7 @@ def test_docker_run_launcher_gives_the_local_figures_though_a_container_is_kille
     launcher = settings["run_launcher"]["config"]
     launcher |= {"image": DEFAULT_IMAGE, "network": "host"}
     launcher["env_vars"] += ["DAGSTER_HOME", "EVALS_PROJECT", f"PATH={Path(sys.executable).parent}:/usr/bin"]
-    launcher["env_vars"].append(f"PYTHONPATH={REPOSITORY}")
+    launcher["env_vars"] += [f"PYTHONPATH={REPOSITORY}", *store_variables]
     launcher["container_kwargs"] |= {"volumes_from": [daemon], "labels": [label], "user": str(os.getuid())}
     project.write(home / "dagster.yaml", settings)
 
@@ -163,32 +158,36 @@ def test_docker_run_launcher_gives_the_local_figures_though_a_container_is_kille
     assert figures(project) == local
 
 
-def test_two_celery_workers_give_the_local_figures_though_one_is_killed(tmp_path, server, postgres, local):
+def test_two_celery_workers_give_the_local_figures_though_one_is_killed(
+    tmp_path, server, postgres, local, store_variables
+):
     project, port = spread(tmp_path, server), free_port()
     shared = {
         "EVALS_PROJECT": str(project.directory),
-        "EVALS_POSTGRES_URL": postgres("celery"),
+        "EVALS_POSTGRES_URL": postgres.new_database(),
         "EVALS_REDIS_URL": f"redis://127.0.0.1:{port}/0",
         "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
     }
     require(shutil.which("celery", path=shared["PATH"]), "Celery is missing; install the extra `cluster`")
 
     def machine(name):
-        """Each has a Dagster home of its own, and shares only the project, Postgres and Redis."""
+        """Each has a Dagster home of its own, and shares only the store, Postgres and Redis."""
         project.write(tmp_path / name / "dagster.yaml", (DEPLOY / "celery/dagster.yaml").read_text())
         return shared | {"DAGSTER_HOME": str(tmp_path / name)}
+
+    def worker(name):
+        """With a bucket, it sees a copy of its own at the project's path."""
+        command = [DEPLOY / "celery/worker.sh", "--hostname", name]
+        if store_variables:
+            copy = shutil.copytree(project.directory, tmp_path / f"{name}-project")
+            mounts = ["--dev-bind", "/", "/", "--bind", copy, project.directory]
+            command = [require_program("bwrap"), *mounts, *command]
+        return running(*command, env=clean_environment() | machine(name))
 
     with ExitStack() as stack:
         redis = [require_program("redis-server"), "--bind", "127.0.0.1", "--port", port, "--save", ""]
         stack.enter_context(running(*redis, cwd=tmp_path))
-        workers = {
-            name: stack.enter_context(
-                running(
-                    DEPLOY / "celery/worker.sh", "--hostname", name, env=clean_environment() | machine(name)
-                )
-            )
-            for name in ("one", "two")
-        }
+        workers = {name: stack.enter_context(worker(name)) for name in ("one", "two")}
         dagster = stack.enter_context(deployed(project, machine("head")))
 
         def kill(run_id):

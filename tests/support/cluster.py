@@ -11,9 +11,12 @@ import pytest
 from evals_dagster.environments.base import connect_to_engine
 from evals_dagster.spec.experiment import Container
 from tests.support.components import require, require_program
+from tests.support.deployment import kill_tree
 from tests.support.waiting import eventually
 
 IN_PODS = {"engine": "kubernetes"}
+# This machine, to the pods of .ci/cluster.
+MACHINE = "10.213.0.1"
 
 
 def kubectl(*arguments, given=None):
@@ -33,13 +36,31 @@ def pods_in(namespace, selector=""):
     return listed(namespace, "pods", "--selector", selector)
 
 
+def evict(namespace, name):
+    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
+    path = f"/api/v1/namespaces/{namespace}/pods/{name}/eviction"
+    kubectl("create", "--raw", path, "--filename", "-", given=eviction)
+
+
+def seen_from_pods(request, port):
+    """HOST:PORT, at which pods reach a server on this machine's loopback until the test ends."""
+    listen = f"TCP-LISTEN:{port},bind={MACHINE},fork,reuseaddr,backlog=128,nodelay"
+    relay = subprocess.Popen([require_program("socat"), listen, f"TCP:127.0.0.1:{port},nodelay"])
+    request.addfinalizer(lambda: kill_tree(relay))
+    return f"{MACHINE}:{port}"
+
+
+def use_test_cluster(monkeypatch):
+    """Never the cluster of somebody's own KUBECONFIG."""
+    path = require(os.environ.get("EVALS_TEST_KUBECONFIG"), "there is no test cluster; .ci/setup starts one")
+    monkeypatch.setenv("KUBECONFIG", path)
+
+
 @contextmanager
 def new_namespace():
-    # Never the cluster of somebody's own KUBECONFIG.
-    path = require(os.environ.get("EVALS_TEST_KUBECONFIG"), "there is no test cluster; .ci/setup starts one")
     name = f"evals-test-{uuid.uuid4().hex[:8]}"
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("KUBECONFIG", path)
+        use_test_cluster(patch)
         kubectl("create", "namespace", name)
         try:
             eventually(lambda: listed(name, "serviceaccounts"))

@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from evals_dagster.spec.experiment import DEFAULT_IMAGE
-from tests.support.cluster import IN_PODS, apply, kubectl, listed, pods_in
+from tests.support.cluster import IN_PODS, apply, evict, kubectl, listed, pods_in
 from tests.support.containers import CART, CART_TASK, KEY, steps
 from tests.support.model_server import Say
 from tests.support.project import EXPERIMENT, REPOSITORY
@@ -101,9 +101,7 @@ def test_an_evicted_pod_is_no_failure_of_the_model_and_no_call_is_paid_twice(
     def script(call):
         if len(server.calls) == 2:
             (name,) = (pod["metadata"]["name"] for pod in pods_in(namespace, AGENTS))
-            eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
-            path = f"/api/v1/namespaces/{namespace}/pods/{name}/eviction"
-            kubectl("create", "--raw", path, "--filename", "-", given=eviction)
+            evict(namespace, name)
         return steps(runs("touch done", tool), runs("sleep 3", tool), "Done.")(call)
 
     server.script = script
