@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
 from evals_dagster.analysis.measures import variant_of
 from evals_dagster.analysis.run import Analysis
@@ -114,7 +115,7 @@ def _specs(before: Analysis, after: Analysis) -> Iterator[str]:
         if not is_scored_alike(was, now):
             changed["The checks differ"].add(task)
         if not is_asked_alike(was, now):
-            requests = zip(_first_request(before, was), _first_request(after, now), strict=True)
+            requests = zip(first_request(before, was), first_request(after, now), strict=True)
             names = ("The prompt differs", "The agent's instructions differ")
             found = [name for name, (a, b) in zip(names, requests, strict=True) if a != b]
             for name in found or ["The model's settings, the limits, the mode or the fixture differ"]:
@@ -123,9 +124,14 @@ def _specs(before: Analysis, after: Analysis) -> Iterator[str]:
         yield f"{name} on {count(len(tasks), 'task')}."
 
 
-def _first_request(run: Analysis, result: Result) -> tuple[str | None, str | None]:
+class Request(NamedTuple):
+    prompt: str = ""
+    instructions: str = ""
+
+
+def first_request(run: Analysis, result: Result) -> Request:
     attempts = [
         step for step in run.evidence.store.transcript(result.cell_id) if isinstance(step, AttemptStep)
     ]
     first = min(attempts, key=lambda step: step.number, default=None)
-    return (first.prompt, first.instructions) if first else (None, None)
+    return Request(first.prompt, first.instructions or "") if first else Request()

@@ -18,6 +18,7 @@ from evals_dagster.stats.readings import Readings
 from evals_dagster.stats.records import SPENT, Better, Entry, Gap, Labelled, Paired, TaskChange, Variant
 from evals_dagster.stats.vote_records import Meeting
 from evals_dagster.stats.votes import ALL_JUDGES
+from evals_dagster.store.versions import VersionStore, version_of
 
 T = TypeVar("T")
 
@@ -96,9 +97,17 @@ def outcome_of(change: VariantChange | MetricChange | VoteChange) -> str:
     return "worse" if change.baseline_better else w.outcome(change)
 
 
-def compare(before: Analysis, after: Analysis) -> RunComparison:
+def _names(before: Analysis, after: Analysis) -> tuple[str, str]:
+    first, second = stores = before.evidence.store, after.evidence.store
+    if first.is_same(second):
+        return f"version {version_of(first)}", f"version {version_of(second)}"
+    was, now = (f"{s.run_id}@{s.version.number}" if isinstance(s, VersionStore) else s.run_id for s in stores)
+    return "the baseline" if was == now else was, now
+
+
+def compare(before: Analysis, after: Analysis, names: tuple[str, str] | None = None) -> RunComparison:
     """`after` against the baseline `before`. Each may have been made from its own version of the experiment."""
-    names = ("the baseline" if before.run_id == after.run_id else before.run_id, after.run_id)
+    names = names or _names(before, after)
     old, new = set(tasks_by_variant(before)), set(tasks_by_variant(after))
     labels = w.labels(old | new)
     notes = [*what_is_left_out(before, names[0]), *what_is_left_out(after, names[1])]

@@ -126,12 +126,13 @@ class Sample:
         return self.votes[~self.votes["lost"].astype(bool)]
 
     @cached_property
-    def _originals(self) -> dict[str, str]:
+    def originals(self) -> dict[str, str]:
+        """By the id of a task that is a copy, the task that it counts as."""
         return originals_of_copies(self.evidence.plan) if self.evidence.rules.copies_are_one_task else {}
 
     def _without_copies(self, frame: pd.DataFrame) -> pd.DataFrame:
         """The task is the unit of every interval, and a copy of one tells nothing of other tasks."""
-        if originals := self._originals:
+        if originals := self.originals:
             frame["task"] = (
                 frame["task"].map(lambda task: originals.get(task, task)).astype(frame["task"].dtype)
             )

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -142,7 +143,8 @@ class Run:
                 allow_incomplete=allow_incomplete,
                 max_age=None if max_age is None else str(max_age),
             )
-            rulings = rule(self._analysis, claims, None if baseline is None else self._baseline(baseline))
+            with self._baseline(baseline) as before:
+                rulings = rule(self._analysis, claims, before)
             if junit:
                 write_atomically(Path(junit), as_junit(self.id, rulings))
         if failed := [each for each in rulings if not each.holds]:
@@ -150,17 +152,18 @@ class Run:
             raise GateFailed("\n".join([f"{len(failed)} of {len(rulings)} checks failed", *lines]), rulings)
         return rulings
 
-    def _baseline(self, given: "Run | str | os.PathLike[str]") -> "Analysis":
-        from evals_dagster.provenance.stored_runs import analysis_as_run
+    def _baseline(
+        self, given: "Run | str | os.PathLike[str] | None"
+    ) -> "AbstractContextManager[Analysis | None]":
+        from evals_dagster.provenance.named_runs import analysis_of, find_side
 
-        evidence = self._analysis.evidence
-        if isinstance(given, Run) and given is not self:
-            return given._analysis
-        if isinstance(given, Run) or (store := evidence.store.other(os.fspath(given))).is_same(
-            evidence.store
-        ):
+        if given is self:
             raise UsageError("baseline: the run would be compared with itself; name another")
-        return analysis_as_run(store, evidence.plan, warn)
+        if given is None or isinstance(given, Run):
+            return nullcontext(given._analysis if given else None)
+        evidence = self._analysis.evidence
+        side = find_side(os.fspath(given), evidence.store, besides=evidence.store)
+        return analysis_of(side, evidence.plan, warn)
 
     def __repr__(self) -> str:
         return f"<Run {self.id}/{self.run_id}: {printable(self.reduction.answer)}>"

@@ -40,6 +40,7 @@ def run(
     sample: int | None = None,
     trials: int | None = None,
     modes: str | Sequence[str] = (),
+    unseen: bool = False,
     no_overrides: bool = False,
     rerun: bool = False,
     reuse: str | Sequence[str] = (),
@@ -56,9 +57,8 @@ def run(
     options = _options(rerun, reuse, stub, sandbox, keep_workspaces, sign)
     with raising_evals_errors(_ARGUMENTS):
         overrides = Overrides(_names(modes), trials, sample)
-        return _run(
-            find_target("all", Path(experiment), str(run_id), overrides, no_overrides), options, progress
-        )
+        target = find_target("all", Path(experiment), str(run_id), overrides, no_overrides, unseen=unseen)
+        return _run(target, options, progress)
 
 
 def evaluate(

@@ -93,6 +93,9 @@ def takes_experiment(command: Callable[..., None]) -> Callable[..., None]:
         metavar="N",
         help="Only N tasks, drawn by seed. Recorded likewise.",
     )
+    @click.option(
+        "--unseen", is_flag=True, help="Only the tasks that no run has a result for yet. Recorded likewise."
+    )
     @click.option("--no-overrides", is_flag=True, help="Drop the overrides that the run was last made with.")
     @functools.wraps(command)
     def with_target(
@@ -101,12 +104,13 @@ def takes_experiment(command: Callable[..., None]) -> Callable[..., None]:
         modes: str,
         trials: int | None,
         sample: int | None,
+        unseen: bool,
         no_overrides: bool,
         **options: Any,
     ) -> None:
         overrides = Overrides(tuple(modes.replace(",", " ").split()), trials, sample)
         name, as_run = click.get_current_context().info_name or "", options.pop("as_run", False)
-        command(find_target(name, experiment, run_id, overrides, no_overrides, as_run), **options)
+        command(find_target(name, experiment, run_id, overrides, no_overrides, as_run, unseen), **options)
 
     return with_target
 
@@ -118,6 +122,7 @@ def find_target(
     overrides: Overrides,
     no_overrides: bool = False,
     as_run: bool = False,
+    unseen: bool = False,
 ) -> Target:
     """`experiment` is an experiment's file or directory, or the id of one that was defined in Python."""
     from evals_dagster.store.run_store import RunStore
@@ -125,7 +130,7 @@ def find_target(
     project = Project.here()
     if found := python_run(experiment, project, run_id):
         plan, run_id = found
-        if command in _NEEDING_THE_PROGRAM or overrides:
+        if command in _NEEDING_THE_PROGRAM or overrides or unseen:
             raise UsageError(
                 f'"{plan.id}" was defined in Python, so commands can only read its runs; run that program again'
             )
@@ -133,11 +138,13 @@ def find_target(
     path = experiment_file(experiment)
     written = Document.read(path).parse(Experiment)
     store = RunStore.at(project.runs, written.id, run_id)
-    if as_run and (overrides or no_overrides):
+    if as_run and (overrides or no_overrides or unseen):
         raise UsageError("--as-run reads the run with the overrides that it had; leave out the others")
     if as_run:
         return Target(project, replace(_plan_as_run(store), path=path), run_id, as_run)
     overrides = overrides if no_overrides else _remembered(command, store, written, overrides)
+    if unseen and not overrides.seen:
+        overrides = replace(overrides, seen=_seen_by_other_runs(store))
     return Target(project, load_plan(path, project.directory, overrides, run_id), run_id)
 
 
@@ -177,6 +184,14 @@ def _plan_as_run(store: "RunStore") -> Plan:
     return plan
 
 
+def _seen_by_other_runs(store: "RunStore") -> tuple[str, ...]:
+    from evals_dagster.store.versions import tasks_seen
+
+    if tasks_seen([store]):
+        raise UsageError(f"--unseen needs a run of its own, and {store} has results; give a new --run-id")
+    return tuple(sorted(tasks_seen(store.siblings())))
+
+
 def _remembered(command: str, store: "RunStore", written: Experiment, given: Overrides) -> Overrides:
     """The given overrides, and for the rest those that the run was last made with."""
     last = store.overrides()
@@ -184,7 +199,7 @@ def _remembered(command: str, store: "RunStore", written: Experiment, given: Ove
         last = Overrides() if (plan := store.plans.latest()) and plan.stub else _widening(last, written)
     kept = {name: value for name, value in vars(last).items() if value and not getattr(given, name)}
     if kept:
-        flags = (f"--{name} {','.join(v) if isinstance(v, tuple) else v}" for name, v in kept.items())
+        flags = (_as_typed(name, value) for name, value in kept.items())
         click.echo(
             f"note: going on with {' '.join(flags)}, as this run was made; --no-overrides drops that",
             err=True,
@@ -192,13 +207,23 @@ def _remembered(command: str, store: "RunStore", written: Experiment, given: Ove
     return replace(given, **kept)
 
 
+def _as_typed(name: str, value: tuple[str, ...] | int) -> str:
+    return (
+        "--unseen" if name == "seen" else f"--{name} {','.join(value) if isinstance(value, tuple) else value}"
+    )
+
+
 def _widening(overrides: Overrides, written: Experiment) -> Overrides:
-    """Those that add cells. After a small trial, the plain command runs the rest."""
+    """Those that add cells. After a small trial, the plain command runs the rest.
+
+    A run on unseen tasks stays one, since it is of no use with the others mixed in.
+    """
     matrix, sampled = written.matrix, written.sample.tasks if written.sample else math.inf
     return Overrides(
         overrides.modes if {SOLO, *overrides.modes} > {SOLO, *matrix.mode} else (),
         overrides.trials if (overrides.trials or 0) > matrix.repetitions else None,
         overrides.sample if (overrides.sample or 0) > sampled else None,
+        overrides.seen,
     )
 
 

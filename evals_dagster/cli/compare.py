@@ -5,38 +5,36 @@ import click
 from evals_dagster.cli.arguments import Target, takes_experiment
 from evals_dagster.cli.runs import warn
 from evals_dagster.errors import UsageError
-from evals_dagster.store.run_store import RunStore
+from evals_dagster.store.versions import previous_version
 
 
 @click.command()
 @takes_experiment
-@click.argument("baseline")
+@click.argument("baseline", required=False)
 @click.argument("candidate", required=False)
+@click.option("--previous", is_flag=True, help="Compare the run with its own version before the last edit.")
 @click.option(
     "--format", "form", type=click.Choice(["table", "markdown", "json"]), default="table", show_default=True
 )
-def compare(target: Target, baseline: str, candidate: str | None, form: str) -> None:
-    """Set CANDIDATE against BASELINE: paired differences, the tasks that flipped, and what else differs.
+def compare(target: Target, baseline: str | None, candidate: str | None, previous: bool, form: str) -> None:
+    """Set CANDIDATE against BASELINE: paired differences, the prompt's diff, and the tasks that got worse or better.
 
-    Each is a run id of EXPERIMENT, or a run's directory. CANDIDATE defaults to --run-id.
+    Each is a run id of EXPERIMENT, a run's directory, a directory of bundles, or a version: @2 of this run, or
+    main@2 of another. CANDIDATE defaults to --run-id.
     """
-    after = target.store.other(candidate) if candidate else target.store.existing()
-    before = other_run(target, baseline, after)
+    if previous == (baseline is not None):
+        raise UsageError("name the run to compare with, or give --previous, but not both")
 
-    from evals_dagster.analysis.comparison import compare as compare_runs  # Slow to import.
-    from evals_dagster.provenance.stored_runs import analysis_as_run
-    from evals_dagster.report.comparison import comparison_markdown, comparison_text
+    from evals_dagster.analysis.side_by_side import side_by_side  # Slow to import.
+    from evals_dagster.provenance.named_runs import analysis_of, find_side
+    from evals_dagster.report.comparison import comparison_json, comparison_markdown, comparison_text
 
-    found = compare_runs(*(analysis_as_run(store, target.plan, warn) for store in (before, after)))
-    if form == "json":
-        click.echo(found.model_dump_json(indent=2))
-    else:
-        click.echo(comparison_markdown(found).rstrip() if form == "markdown" else comparison_text(found))
+    own = target.store
+    second = find_side(candidate, own) if candidate else own.existing()
+    first = previous_version(own) if baseline is None else find_side(baseline, own, besides=second)
+    render = {"table": comparison_text, "markdown": comparison_markdown, "json": comparison_json}[form]
+    with analysis_of(first, target.plan, warn) as before, analysis_of(second, target.plan, warn) as after:
+        found = side_by_side(before, after)
+        click.echo(render(found, before, after).rstrip())
     if found.is_empty:
         raise UsageError("the two runs have nothing to compare; choose runs that scored the same tasks")
-
-
-def other_run(target: Target, name: str, besides: RunStore) -> RunStore:
-    if (store := target.store.other(name)).is_same(besides):
-        raise UsageError(f"{besides} would be compared with itself; name another run")
-    return store

@@ -1,6 +1,7 @@
 """`evals gate`"""
 
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,6 @@ import click
 
 from evals_dagster.analysis.gate.claims import claims_of
 from evals_dagster.cli.arguments import Target, as_run_option, takes_experiment
-from evals_dagster.cli.compare import other_run
 from evals_dagster.cli.runs import warn
 from evals_dagster.planning.consistency import design_warnings
 from evals_dagster.printable import printable
@@ -35,7 +35,9 @@ from evals_dagster.store.atomic import write_atomically
     "--by", "rater", metavar="RATER", help="Decide those two by votes: a judge's id, judges or human."
 )
 @click.option(
-    "--baseline", metavar="RUN", help="A run id or directory that must not be significantly better."
+    "--baseline",
+    metavar="RUN",
+    help="Must not be significantly better: a run id or directory, a version such as @2, or bundles.",
 )
 @click.option("--margin", type=float, help="Make --no-worse and --baseline rule out a loss this large.")
 @click.option(
@@ -93,18 +95,18 @@ def gate(
 ) -> None:
     """Exit 0 only if every claim holds. With none given, each mode must beat Solo at equal tokens."""
     claims = claims_of(target.plan, modes=modes_raced, has_baseline=bool(baseline), **options)
-    earlier = other_run(target, baseline, target.store) if baseline else None
     evidence = target.reading()
 
     # Slow to import, so not before the arguments are checked.
     from evals_dagster.analysis.gate.rulings import rule
     from evals_dagster.analysis.run import Analysis
-    from evals_dagster.provenance.stored_runs import analysis_as_run
+    from evals_dagster.provenance.named_runs import analysis_of, find_side
 
     for warning in design_warnings(target.plan):
         warn(warning)
-    before = analysis_as_run(earlier, target.plan, warn) if earlier else None
-    rulings = rule(Analysis.of(evidence), claims, before)
+    earlier = baseline and find_side(baseline, target.store, besides=target.store)
+    with analysis_of(earlier, target.plan, warn) if earlier else nullcontext() as before:
+        rulings = rule(Analysis.of(evidence), claims, before)
     for ruling in rulings:
         word = click.style("PASS", fg="green") if ruling.holds else click.style("FAIL", fg="red", bold=True)
         click.echo(f"{word}  {printable(ruling.claim)}\n      {printable(ruling.detail)}")

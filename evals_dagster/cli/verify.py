@@ -124,7 +124,7 @@ def _notes(found: Verification) -> Iterator[str]:
     if found.recorded:
         yield f"recorded elsewhere, and not made by this run: the answers of {_cells(found.recorded)}"
     if found.overrides:
-        yield "not preregistered: --modes, --trials or --sample overrode the experiment"
+        yield "not preregistered: --modes, --trials, --sample or --unseen overrode the experiment"
     elif not found.locked:
         yield "not preregistered: the cells were not all made under one lock"
     if found.rules != RULES:

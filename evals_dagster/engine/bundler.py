@@ -45,7 +45,7 @@ class _KeptCells:
 def main(store: RunStore) -> None:
     if (kept := store.plans.latest()) is None:
         return
-    files = store.plans.snapshot(kept)
+    files = store.plans.snapshot(kept.name)
     digest, cells = snapshot_digest(files), _KeptCells(files)
     print(json.dumps(digest), flush=True)
     with own_loop() as run:

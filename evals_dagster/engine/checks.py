@@ -91,8 +91,8 @@ def modes_justified(evidence: Evidence, reduction: "Reduction") -> Finding:
 
 def no_drift(evidence: Evidence, reduction: "Reduction") -> Finding | None:
     """No variant's pass rate has moved significantly since the last scheduled run. Other run ids skip it."""
-    from evals_dagster.analysis.comparison import compare
     from evals_dagster.analysis.run import Analysis
+    from evals_dagster.analysis.side_by_side import side_by_side
     from evals_dagster.provenance.stored_runs import analysis_as_run
     from evals_dagster.report.comparison import comparison_markdown
 
@@ -102,12 +102,13 @@ def no_drift(evidence: Evidence, reduction: "Reduction") -> Finding | None:
     for earlier in reversed(store.siblings()):
         if not _SCHEDULED.fullmatch(earlier.run_id) or earlier.run_id >= store.run_id:
             continue
-        comparison = compare(analysis_as_run(earlier, evidence.plan, lambda _: None), Analysis.of(evidence))
+        sides = analysis_as_run(earlier, evidence.plan, lambda _: None), Analysis.of(evidence)
+        comparison = side_by_side(*sides)
         if comparison.variants:
             moved = comparison.all_invalid or any(
                 change.baseline_better or change.significant or change.rests_on_invalid
                 for change in comparison.variants
             )
-            details = {"baseline": earlier.run_id, "comparison": comparison_markdown(comparison)}
+            details = {"baseline": earlier.run_id, "comparison": comparison_markdown(comparison, *sides)}
             return Finding(not moved, comparison.answer, details)
     return None

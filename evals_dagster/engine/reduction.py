@@ -42,6 +42,10 @@ def reduction(context: Context, request: StageRequest) -> Generator[Event]:
     if not context.options.restore:
         outcome.save(published, "reports_checked")
     yield from outcome.events()
+    if not context.options.restore:
+        from evals_dagster.engine.last_edit import last_edit  # Slow to import.
+
+        yield from last_edit(freshness.evidence)
 
 
 def _written(freshness: Freshness) -> "Reports":

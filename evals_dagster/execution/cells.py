@@ -25,6 +25,7 @@ from evals_dagster.spec.task import Task
 from evals_dagster.store.evidence import Evidence
 from evals_dagster.store.journal import TRANSCRIPT, Journal, work_under
 from evals_dagster.store.standing import ImageDigests, is_generated, is_graded, is_made_from
+from evals_dagster.store.versions import in_version
 
 
 @asynccontextmanager
@@ -33,10 +34,16 @@ async def open_worker(
 ) -> AsyncIterator["CellWorker"]:
     """Raises before any call if a key, a runner or a sandbox is missing."""
     variants = {cell.variant for cell, need in needs.items() if need == "generation"}
+    afresh = [
+        cell.id for cell, need in needs.items() if need == "generation" and cell.variant.is_called_afresh
+    ]
+    # A lock says that the application is the same.
+    stage.images, stage.asked_afresh = images, set() if stage.lock_digest else set(afresh)
     # First, so that an application which cannot be reached leaves no earlier answer to stand for it.
-    for cell, need in needs.items():
-        if need == "generation" and cell.variant.is_called_afresh and not stage.options.stub:
-            stage.store.withdraw_cell(cell.id, before=stage.opened_at)
+    if afresh and not stage.options.stub:
+        await stage.version()
+        for cell_id in afresh:
+            stage.store.withdraw_cell(cell_id, before=stage.opened_at)
     task_images = TaskImages(stage, images)
     try:
         stage.runners.open(endpoint for variant in variants for endpoint in variant.endpoints)
@@ -107,6 +114,7 @@ class CellWorker:
                 answer, sandbox = self._store.answer(previous), self._sandbox_of(cell.task)
                 result, files = await score(cell, previous, answer, sandbox, graders)
                 result = regraded(previous, result) if options.rerun else result
+                result = in_version(result, await self._stage.version())
                 await self._stage.save(self._store.update_grade, result, files)
                 graders.stored()
             return result
@@ -218,7 +226,7 @@ class CellWorker:
         if ran and self._stage.options.grade:
             result, grade_files = await score(cell, result, made.answer, self._sandbox_of(cell.task), graders)
             files |= grade_files
-        result = with_redraws(result, redrawn)
+        result = in_version(with_redraws(result, redrawn), await self._stage.version())
         await self._stage.save(self._store.commit_cell, journal, result, files)
         return result
 

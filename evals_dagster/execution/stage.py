@@ -9,7 +9,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence, Set
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -22,6 +22,7 @@ from evals_dagster.environments.base import Connect
 from evals_dagster.errors import Overtaken, UsageError
 from evals_dagster.execution.kept_plan import keep_plan
 from evals_dagster.execution.options import Options
+from evals_dagster.execution.versions import enter_version
 from evals_dagster.records import Invocation, Reuse, RunInfo
 from evals_dagster.redaction import redacted
 from evals_dagster.runners.pool import RunnerPool
@@ -29,6 +30,8 @@ from evals_dagster.spec.files import shown
 from evals_dagster.spec.plan import Plan
 from evals_dagster.store.ledger import Ledger
 from evals_dagster.store.run_store import RunStore
+from evals_dagster.store.standing import ImageDigests
+from evals_dagster.store.versions import Versions
 
 P = ParamSpec("P")
 
@@ -56,6 +59,11 @@ class StageContext:
     warn: Callable[[str], None] = lambda message: None
     stopped: dict[str, UsageError] = field(default_factory=dict)
     """By provider, why it is to get no further call."""
+    images: ImageDigests = field(default_factory=dict)
+    asked_afresh: Set[str] = frozenset()
+    """The ids of the cells that an application is asked for again, though no file says that it has changed."""
+    _name: Literal["cells", "verdicts"] = "cells"
+    _version: int | None = None
     _keeping: threading.Lock = field(default_factory=threading.Lock)
     _in_flight: int = 0
     _largest_reply: int | None = None
@@ -80,8 +88,26 @@ class StageContext:
             return None
 
     def _kept_plan(self) -> str | None:
+        self._entered_version()  # A version that ends notes the plan that was kept until now.
         with self._keeping:
             return self._plan_name
+
+    def _entered_version(self) -> int:
+        with self._keeping:
+            if self._version is None:
+                is_judging = self._name == "verdicts"
+                self._version = (
+                    Versions(self.store.files).current()
+                    if self.options.stub
+                    else enter_version(
+                        self.plan, self.store, self.images, self.asked_afresh, is_judging=is_judging
+                    )
+                )
+            return self._version
+
+    async def version(self) -> int:
+        """That of the records which this stage stores. Asking may end the one before, so ask only to store one."""
+        return self._version or await asyncio.to_thread(self._entered_version)
 
     async def save(self, write: Callable[P, None], *args: P.args, **kwargs: P.kwargs) -> None:
         """Stores a record from a thread, and lets that end even on cancellation, while its claim is held."""
@@ -125,6 +151,7 @@ class StageContext:
         return limits.REPLY_BYTES if self._largest_reply is None else max(limits.MIB, 2 * self._largest_reply)
 
     def begin(self, stage: Literal["cells", "verdicts"]) -> None:
+        self._name = stage
         self.store.save_invocation(
             Invocation(
                 dagster_run_id=self.dagster_run_id,

@@ -35,6 +35,7 @@ from evals_dagster.store.evidence import Evidence
 from evals_dagster.store.journal import Journal, work_under
 from evals_dagster.store.preregistration import check_lock, lock_path
 from evals_dagster.store.standing import verdict_hash
+from evals_dagster.store.versions import in_version
 from evals_dagster.views.blocks import Media
 
 _CHARACTERS_PER_TOKEN = 3
@@ -112,7 +113,7 @@ async def _decide(
         stage.yield_to_later_plan(f"the verdict on {pair.id}")
     verdict = earlier_verdict(stage, judge, pair.id, evidence.materials[pair.id], previous)
     verdict = verdict or await _Hearing(stage, judge, material_of(evidence, pair), journal).verdict()
-    verdict = with_redraws(verdict, verdicts_drawn(previous))
+    verdict = in_version(with_redraws(verdict, verdicts_drawn(previous)), await stage.version())
     await stage.save(stage.store.save_verdict, verdict)
     if not verdict.infrastructure_error:
         journal.clear()

@@ -15,6 +15,7 @@ from evals_dagster.planning.discovery import experiment_file
 from evals_dagster.planning.endpoints import Catalog
 from evals_dagster.planning.idle_keys import idle_in_plan
 from evals_dagster.planning.prompt_functions import with_worded_prompts
+from evals_dagster.planning.sampling import Draw
 from evals_dagster.planning.stored_readings import Readings
 from evals_dagster.planning.task_loading import load_tasks
 from evals_dagster.project import Project
@@ -54,7 +55,7 @@ def read_plan(path: Path, project_directory: Path, overrides: Overrides | None =
         experiment = overridden(document.parse(Experiment), overrides)
         catalog = read_catalog(experiment, document, project_directory)
         tasks = _task_sources(experiment, document)
-        plan = build_plan(experiment, document, tasks, catalog, project_directory, files)
+        plan = build_plan(experiment, document, tasks, catalog, project_directory, files, overrides.seen)
         return replace(plan, path=path, written=read_bytes(path), overrides=overrides)
 
 
@@ -95,6 +96,7 @@ def build_plan(
     catalog: Catalog,
     project_directory: Path,
     files: set[Path],
+    excluded_tasks: Iterable[str] = (),
 ) -> Plan:
     """`document` places errors. `files` comes from `noting_reads`, and grows as the tasks are read."""
     base = document.path.parent
@@ -139,10 +141,9 @@ def build_plan(
 
     doubts: list[str] = []
     cells_each = 0 if experiment.sample else experiment.matrix.setups * experiment.matrix.repetitions
+    draw = Draw(experiment.sample, frozenset(excluded_tasks))
     with document.blame("task"):
-        tasks = tuple(
-            load_tasks(task_sources, base, cells_each, experiment.terminal, doubts.append, experiment.sample)
-        )
+        tasks = tuple(load_tasks(task_sources, base, cells_each, experiment.terminal, doubts.append, draw))
     remember(written := secrets_in_settings((each.provider for each in endpoints.values()), experiment))
     doubts += [
         f"{name} looks like a secret, so the run cannot be bundled; {IF_IT_IS_PUBLIC}"
@@ -156,7 +157,10 @@ def build_plan(
         for task in tasks
     )
     tasks = with_worded_prompts(tasks, agents, document)
-    plan = Plan(experiment, tasks, endpoints, agents, modes, tuple(judges.values()), files=files)
+    undrawn = draw.offered - {task.id for task in tasks}
+    plan = Plan(
+        experiment, tasks, endpoints, agents, modes, tuple(judges.values()), files=files, undrawn=undrawn
+    )
     check_plan(plan, document)
     check_agents(plan, document)
     return replace(

@@ -12,11 +12,10 @@ from evals_dagster.errors import UsageError
 from evals_dagster.kinds.formats import FORMATS, Loading, task_formats
 from evals_dagster.planning.rows.reading import read_rows
 from evals_dagster.planning.rows.tasks import TaskFile
-from evals_dagster.planning.sampling import drawn
+from evals_dagster.planning.sampling import Draw
 from evals_dagster.printable import printable
 from evals_dagster.spec.document import Document
 from evals_dagster.spec.earlier_reading import with_changes_noted
-from evals_dagster.spec.experiment import Sample
 from evals_dagster.spec.files import read_text, shown
 from evals_dagster.spec.json_reader import json_items
 from evals_dagster.spec.services import TerminalSettings
@@ -31,14 +30,14 @@ def load_tasks(
     cells_each: int = 1,
     settings: TerminalSettings | None = None,
     warn: Callable[[str], None] = lambda _: None,
-    sample: Sample | None = None,
+    draw: Draw | None = None,
 ) -> list[Task]:
     """A source is a task itself, or the path or glob of task files."""
     tasks: dict[str, Task] = {}
-    characters = 0
+    characters, draw = 0, draw or Draw()
     for document in _task_documents(sources, base):
         earlier = len(tasks)
-        resolved = _tasks(document, cells_each, settings or TerminalSettings(), warn, sample)
+        resolved = _tasks(document, cells_each, settings or TerminalSettings(), warn, draw)
         for task in with_changes_noted(resolved):
             if task.id in tasks:
                 problem = f'the task "{task.id}" is also defined at {tasks[task.id].origin}; rename one'
@@ -57,9 +56,11 @@ def load_tasks(
                     f"{task.origin}: over the limit of {limits.CELLS:,} tasks or "
                     f"{limits.PROMPT_CHARACTERS:,} characters of prompts; split the experiment"
                 )
+    chosen = draw.among(tasks)
+    if draw.excluded and not chosen:
+        raise UsageError("--unseen leaves nothing to run: every task has a result in some run; add tasks")
     if not tasks:
         raise UsageError("every task was refused, so nothing is left to run")
-    chosen = drawn(tasks, sample) if sample else tasks
     return [task for task in tasks.values() if task.id in chosen]
 
 
@@ -135,12 +136,12 @@ def _tasks(
     cells_each: int,
     settings: TerminalSettings,
     warn: Callable[[str], None],
-    sample: Sample | None,
+    draw: Draw,
 ) -> Iterator[Task]:
     for name, each in task_formats().items():
         if each.owns(document):
             return FORMATS.load(name).tasks(document, Loading(settings, warn, _warn_once, read_rows))
-    return TaskFile(document, warn).tasks(cells_each, sample)
+    return TaskFile(document, warn).tasks(cells_each, draw)
 
 
 @cache

@@ -12,13 +12,16 @@ from evals_dagster.spec.plan import Plan
 from evals_dagster.store.evidence import Evidence
 from evals_dagster.store.published import RUN_BUNDLE
 from evals_dagster.store.run_store import RunStore
+from evals_dagster.store.versions import VersionStore
 
 
 def plan_as_run(store: RunStore) -> Plan | None:
     """The plan under which the run last stored a record. A run of 0.1.0 has one only in its bundles."""
     try:
+        if isinstance(store, VersionStore):
+            return restored_plan(store.plans.snapshot(name)) if (name := store.version.plan) else None
         if kept := store.plans.latest():
-            return restored_plan(store.plans.snapshot(kept))
+            return restored_plan(store.plans.snapshot(kept.name))
         most = limits.RUN_BUNDLE_BYTES
         bundled = (
             unpack(RUN_BUNDLE, read_bundled(path, most), most) for path in store.published.run_bundles()

@@ -10,6 +10,7 @@ from evals_dagster.records import Invocation, Preference, Verdict
 from evals_dagster.spec.digest import digest_bytes, digest_of
 from evals_dagster.store.evidence import Evidence
 from evals_dagster.store.published import FIGURES, PAGES
+from evals_dagster.store.versions import Versions
 
 
 def records_of(evidence: Evidence) -> dict[str, bytes]:
@@ -19,7 +20,8 @@ def records_of(evidence: Evidence) -> dict[str, bytes]:
         *evidence.preferences,
         *evidence.invocations,
     ]
-    return evidence.store.exported(records, evidence.lock_digests, evidence.spending)
+    files = evidence.store.exported(records, evidence.lock_digests, evidence.spending)
+    return files | Versions(evidence.store.files).exported()
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from pathlib import Path
 from evals_dagster import limits
 from evals_dagster.errors import EvalsError, UsageError
 from evals_dagster.execution.kept_plan import keep_plan
+from evals_dagster.execution.versions import enter_version
 from evals_dagster.provenance.archive import BundleError, unpack
 from evals_dagster.provenance.bundles import OpenedCell, open_cell, parsed, read_bundled
 from evals_dagster.provenance.cell_checks import CellCheck
@@ -23,6 +24,7 @@ from evals_dagster.store.preregistration import adopt_lock
 from evals_dagster.store.published import BUNDLE_SUFFIX, LEDGER_PREFIX, RUN_BUNDLE
 from evals_dagster.store.run_store import RunStore
 from evals_dagster.store.standing import is_current, is_generated, is_graded
+from evals_dagster.store.versions import in_version
 
 
 @dataclass
@@ -67,11 +69,13 @@ def merge_bundles(plan: Plan, store: RunStore, sources: Sequence[Path]) -> Merge
         raise BundleError("the id of an invocation escapes its directory")
 
     merged, lock_digest = Merged(), adopt_lock(plan, store)
+    version = enter_version(plan, store)
     with suppress(UsageError):  # A plan that holds a key is not stored.
         keep_plan(plan, store)
     for name, content in ledgers:
         store.ledger(plan).adopt(name, content)
-    claims = [_add_cell(plan, store, _open(plan, path), lock_digest, merged).claim for path in cells.values()]
+    opened = (_open(plan, path) for path in cells.values())
+    claims = [_add_cell(plan, store, each, lock_digest, version, merged).claim for each in opened]
     for claim in claims:
         claim.sync().result()
     evidence = Evidence(plan, store, reprice=False)
@@ -79,7 +83,7 @@ def merge_bundles(plan: Plan, store: RunStore, sources: Sequence[Path]) -> Merge
         if isinstance(record, Invocation):
             store.save_invocation(record)
         elif isinstance(record, Verdict):
-            _add_verdict(evidence, record, merged)
+            _add_verdict(evidence, in_version(record, version), merged)
     _add_preferences(evidence, [record for record in records if isinstance(record, Preference)], merged)
     store.files.close()
     return merged
@@ -137,16 +141,16 @@ def _is_rival(plan: Plan, held: Result | None, result: Result) -> bool:
 
 
 def _add_cell(
-    plan: Plan, store: RunStore, opened: OpenedCell, lock_digest: str | None, merged: Merged
+    plan: Plan, store: RunStore, opened: OpenedCell, lock_digest: str | None, version: int, merged: Merged
 ) -> Journal:
-    result = opened.result
+    result = in_version(opened.result, version)
     if result.run.lock_digest not in (None, lock_digest):
         result = result.without_lock()
         merged.unlocked += 1
     if (journal := store.claim_cell(result.cell_id)) is None:
         raise EvalsError(f"another process is running the cell {result.cell_id}; merge again once it ends")
     with journal:
-        if (held := store.result(result.cell_id)) == result:
+        if (held := store.result(result.cell_id)) and in_version(held, version) == result:
             merged.present += 1
             return journal
         if _is_rival(plan, held, result):
@@ -174,7 +178,7 @@ def _add_verdict(evidence: Evidence, verdict: Verdict, merged: Merged) -> None:
     judge = next((judge for judge in plan.judges if judge.id == verdict.judge.id), None)
     if judge and is_current(plan, judge, verdict, material):
         pair = plan.pairs[verdict.pair_id]
-        if (held := evidence.verdict_of(judge, pair)) == verdict:
+        if (held := evidence.verdict_of(judge, pair)) and in_version(held, verdict.run.version) == verdict:
             return
         if (held is None or held.infrastructure_error) and is_sound(verdict, judge, pair):
             evidence.store.save_verdict(verdict)

@@ -12,6 +12,7 @@ from evals_dagster.spec.plan import Plan
 from evals_dagster.store.evidence import Evidence
 from evals_dagster.store.ledger import prices_digest
 from evals_dagster.store.run_store import RunStore
+from evals_dagster.store.versions import VersionStore
 
 _SUMMARY = "summary"
 
@@ -28,9 +29,11 @@ def evidence_as_run(store: RunStore, today: Plan, warn: Callable[[str], None]) -
 
 def analysis_as_run(store: RunStore, today: Plan, warn: Callable[[str], None]) -> Analysis:
     """A run that keeps no plan is read from its cells alone."""
-    if evidence := evidence_as_run(store, today, warn):
+    evidence = evidence_as_run(store, today, warn)
+    # A version's last command may have run only a sample of it.
+    if evidence and not isinstance(store, VersionStore):
         return Analysis.of(evidence)
-    return Analysis(Sample.of_all_stored(Evidence(today, store)))
+    return Analysis(Sample.of_all_stored(evidence or Evidence(today, store)))
 
 
 def run_in_history(store: RunStore, today: Plan, warn: Callable[[str], None]) -> RunInHistory:

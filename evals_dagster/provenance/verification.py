@@ -2,7 +2,8 @@
 
 import json
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -78,6 +79,19 @@ def verify_bundles(
     checked: CheckedCells | None = None,
 ) -> Verification:
     """Raises BundleError if anything is amiss. With `sandbox`, checks that run code are run again there."""
+    with opened_bundles(directory, signer, sandbox, figures_only, checked) as (found, _):
+        return found
+
+
+@contextmanager
+def opened_bundles(
+    directory: Path,
+    signer: str | None = None,
+    sandbox: str | None = None,
+    figures_only: bool = False,
+    checked: CheckedCells | None = None,
+) -> Iterator[tuple[Verification, Evidence]]:
+    """Verifies them, and keeps their run readable until the block ends."""
     manifest, manifest_digest = _read_manifest(directory, signer)
     other_files = _check_listing(directory, manifest)
     files = _run_files(directory, manifest)
@@ -112,40 +126,41 @@ def verify_bundles(
         pages_checked = compare_reports(reports, fresh, manifest.harness_version, is_this_build=is_this_build)
         if sandbox:
             regrade(evidence, sandbox)
-    outputs, results = evidence.outputs.values(), evidence.results.values()
-    claimed = {result.run.lock_digest for result in outputs}
-    return Verification(
-        manifest=manifest,
-        manifest_digest=manifest_digest,
-        signer_checked=signer is not None,
-        planned=len(evidence.plan.cells),
-        stopped=(stopping.contest.tasks, len(stopping.order))
-        if (stopping := evidence.stopping) and stopping.contest.is_decided
-        else None,
-        ungraded=len(outputs) - len(results),
-        invalid=sum(result.outcome.status == "invalid" for result in results),
-        stub=sum(result.run.stub for result in outputs),
-        recorded=sum(result.variant.harness == "recorded" for result in outputs),
-        matched=len(graded_at("here", evidence)),
-        graded_by_code=len(graded_at("sandbox", evidence)),
-        taken_on_trust=len(graded_at("nowhere", evidence)),
-        regraded=sandbox is not None,
-        own_modes=sum(plan.cells[result.cell_id].variant.mode.source is not None for result in outputs),
-        verdicts=len(evidence.verdicts),
-        preferences=len(evidence.preferences),
-        locked=next((item for item in locks.items() if claimed == {item[0]}), None),
-        overrides=plan.overrides,
-        pages_checked=pages_checked,
-        reports=fresh,
-        rules=rules,
-        other_files=other_files,
-        other_reports=[
-            name
-            for name in (FIGURES, *PAGES)
-            if _differs(directory / ".." / name, reports[name], fresh[name])
-        ],
-        lacking_extras=lacking_extras(evidence),
-    )
+        outputs, results = evidence.outputs.values(), evidence.results.values()
+        claimed = {result.run.lock_digest for result in outputs}
+        found = Verification(
+            manifest=manifest,
+            manifest_digest=manifest_digest,
+            signer_checked=signer is not None,
+            planned=len(evidence.plan.cells),
+            stopped=(stopping.contest.tasks, len(stopping.order))
+            if (stopping := evidence.stopping) and stopping.contest.is_decided
+            else None,
+            ungraded=len(outputs) - len(results),
+            invalid=sum(result.outcome.status == "invalid" for result in results),
+            stub=sum(result.run.stub for result in outputs),
+            recorded=sum(result.variant.harness == "recorded" for result in outputs),
+            matched=len(graded_at("here", evidence)),
+            graded_by_code=len(graded_at("sandbox", evidence)),
+            taken_on_trust=len(graded_at("nowhere", evidence)),
+            regraded=sandbox is not None,
+            own_modes=sum(plan.cells[result.cell_id].variant.mode.source is not None for result in outputs),
+            verdicts=len(evidence.verdicts),
+            preferences=len(evidence.preferences),
+            locked=next((item for item in locks.items() if claimed == {item[0]}), None),
+            overrides=plan.overrides,
+            pages_checked=pages_checked,
+            reports=fresh,
+            rules=rules,
+            other_files=other_files,
+            other_reports=[
+                name
+                for name in (FIGURES, *PAGES)
+                if _differs(directory / ".." / name, reports[name], fresh[name])
+            ],
+            lacking_extras=lacking_extras(evidence),
+        )
+        yield found, evidence
 
 
 def _read_manifest(directory: Path, signer: str | None) -> tuple[Manifest, str]:

@@ -32,6 +32,9 @@ class RunInfo(Record):
     redrawn: int = Field(
         0, exclude_if=not_, description="How many earlier results for the same question this replaced."
     )
+    version: int = Field(
+        1, exclude_if=lambda number: number == 1, description="The version of the run that stored it."
+    )
 
 
 class Address(Record):

@@ -74,6 +74,9 @@ class Counts(Entry):
     redrawn: int = Field(
         0, description="Cells and verdicts that replaced an earlier result for the same question."
     )
+    versions: int = Field(
+        1, description="How many versions of the run, with different results, have seen its tasks."
+    )
     pairs: int
     verdicts: int
     stub_verdicts: int

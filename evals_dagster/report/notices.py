@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from evals_dagster.analysis.causes import CUT_SHORT
 from evals_dagster.analysis.measures import is_refusal
 from evals_dagster.analysis.rankings import groups_of
+from evals_dagster.analysis.versions import exposure
 from evals_dagster.analysis.wording import count, listed
 from evals_dagster.blame import explain_invalid
 from evals_dagster.planning.consistency import design_warnings
@@ -214,6 +215,8 @@ def _reach(evidence: Evidence, reduction: Reduction) -> _Notices:
             "them wider. Those of metrics with no stated bounds (such as tokens), of strengths and of the judge audit "
             "do not, and may be too narrow.",
         )
+    if reduction.counts.versions > 1:
+        yield "versions", exposure(evidence).warning
     if sample := evidence.plan.experiment.sample:
         yield (
             "sample",

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from evals_dagster.analysis.measures import is_refusal
 from evals_dagster.analysis.run import Analysis
+from evals_dagster.analysis.versions import exposure
 from evals_dagster.analysis.wording import shortened
 from evals_dagster.report.agents import agent_settings
 from evals_dagster.report.course import stopped_of
@@ -140,6 +141,7 @@ def _counts(run: Analysis, cells: Sequence[CellEntry]) -> Counts:
         stub=sum(cell.stub for cell in cells),
         refused=sum(cell.refused for cell in cells if cell.status in ("pass", "fail", "unscored")),
         redrawn=run.redrawn,
+        versions=exposure(evidence).versions,
         pairs=plan.pair_count,
         verdicts=sum(not verdict.infrastructure_error for verdict in evidence.verdicts),
         stub_verdicts=sum(verdict.run.stub for verdict in evidence.verdicts),

@@ -84,12 +84,14 @@ def markdown_table(shown: Table) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in (head, rule, *body))
 
 
-def terminal_table(shown: Table) -> str:
+def terminal_table(shown: Table, widest: int | None = None) -> str:
+    """Texts longer than `widest` are wrapped."""
     return tabulate(
         [[printable(text) for text in row] for row in shown.rows],
         headers=[printable(name) for name in shown.columns],
         colalign=["right" if numeric else "left" for numeric in shown.numeric] if shown.rows else None,
         disable_numparse=True,
+        maxcolwidths=widest,
     )
 
 

@@ -85,7 +85,7 @@ class Lock(BaseModel):
                     if current[name] not in (None, locked[name]):
                         found.append(f'{noun} "{name}" has changed')
                 elif not (plan.overrides and kind in _SET_BY_OVERRIDES) and not (
-                    plan.overrides.sample and kind == "task"
+                    (plan.overrides.sample or plan.overrides.seen) and kind == "task"
                 ):
                     found.append(f'{noun} "{name}" was {"removed" if name in locked else "added"}')
         for name, digest in self.fingerprints.items():

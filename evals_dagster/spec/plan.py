@@ -45,9 +45,11 @@ class Overrides:
     modes: tuple[str, ...] = ()
     trials: int | None = None
     sample: int | None = None
+    seen: tuple[str, ...] = ()
+    """The ids of the tasks that --unseen leaves out."""
 
     def __bool__(self) -> bool:
-        return bool(self.modes or self.trials or self.sample)
+        return bool(self.modes or self.trials or self.sample or self.seen)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +71,8 @@ class Plan:
     is_from_python: bool = False
     files: Set[Path] = frozenset()
     """Those that it was read from."""
+    undrawn: Set[str] = frozenset()
+    """The ids of the tasks that its sample leaves out. A restored plan does not know them."""
     doubts: tuple[str, ...] = ()
     """Warnings about how its files were read. A bundle has none, so no report may rest on them."""
     read_at: float = field(default_factory=time.time)

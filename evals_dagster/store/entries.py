@@ -12,6 +12,7 @@ class _Run(Record):
     id: str
     stub: bool = False
     lock_digest: str | None = None
+    version: int = 1
 
 
 class _Execution(Record):
@@ -40,6 +41,7 @@ class CellEntry(NamedTuple):
     grading_hash: str | None
     output_digest: str
     finished_at: str
+    task_id: str
     run: _Run
     variant: VariantInfo
     container: ContainerInfo
@@ -64,7 +66,8 @@ def row_of(result: Result, data: bytes) -> list[Any]:
     """The entry as the index stores it."""
     hashes = result.spec_hash, result.generation_hash, result.grading_hash, result.output_digest
     traits = result.model_dump_json(include=_TRAITS, exclude_defaults=True)
-    return [result.cell_id, short(digest_bytes(data), 32), *hashes, result.run.finished_at, traits]
+    digest, task_id = short(digest_bytes(data), 32), result.experiment.task_id
+    return [result.cell_id, digest, *hashes, result.run.finished_at, task_id, traits]
 
 
 def entry_of(row: list[Any]) -> CellEntry:

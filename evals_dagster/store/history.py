@@ -11,6 +11,9 @@ class History:
     def __init__(self, files: Store) -> None:
         self._files = files
 
+    def names(self) -> list[str]:
+        return [name[:-1] for name in self._files.list(HISTORY) if name.endswith("/")]
+
     def slots(self, name: str) -> list[str]:
         """Their folders, newest first."""
         return [f"{HISTORY}/{name}/{number}" for number in sorted(self._numbers(name), reverse=True)]

@@ -54,11 +54,11 @@ class Plans:
         latest = self.latest()
         return latest if latest and plan.read_at < latest.read_at <= time.time() else None
 
-    def snapshot(self, kept: KeptPlan) -> dict[str, bytes]:
-        files = dict(self._read(f"plans/{kept.name}/*"))
-        for name, data in self._read(f"plans/{_SHARED}*"):
-            if short(digest_bytes(data), 64) == name:
-                files[_SHARED + name] = data
+    def snapshot(self, name: str) -> dict[str, bytes]:
+        files = dict(self._read(f"plans/{name}/*"))
+        for digest, data in self._read(f"plans/{_SHARED}*"):
+            if short(digest_bytes(data), 64) == digest:
+                files[_SHARED + digest] = data
         return files
 
     def _read(self, pattern: str) -> Iterator[tuple[str, bytes]]:

@@ -4,9 +4,8 @@ import json
 
 import pytest
 
-from evals_dagster.analysis.comparison import compare
 from evals_dagster.analysis.run import Analysis
-from evals_dagster.report.comparison import comparison_text
+from evals_dagster.analysis.side_by_side import side_by_side
 from evals_dagster.store.evidence import Evidence
 from evals_dagster.store.run_store import RunStore
 from tests.report.imagined import imagined, matrix, number_of
@@ -49,10 +48,11 @@ def test_compare_names_the_tasks_on_which_a_metric_got_worst(project):
 
         return Analysis.of(imagined(plan, outcome))
 
-    found = compare(run(lambda n: 0.1), run(lambda n: 0.1 * n if n > 2 else 0.1 if n else 0))
+    found = side_by_side(run(lambda n: 0.1), run(lambda n: 0.1 * n if n > 2 else 0.1 if n else 0))
     [change] = [each for each in found.metrics if each.metric == "wer"]
     assert [each.task for each in change.tasks] == [*(f"sum-{n}" for n in range(10, 3, -1)), "sum-1"]
-    assert "Tasks on which wer changed, worst first (7 worse, 1 better)" in comparison_text(found)
+    assert [each.task for each in found.that_got("worse")] == [f"sum-{n}" for n in range(10, 3, -1)]
+    assert [(each.task, each.metric) for each in found.that_got("better")] == [("sum-1", "wer")]
 
 
 def test_an_outage_is_no_change_and_its_point_says_what_it_rests_on(project, server):

@@ -130,6 +130,20 @@ def test_its_run_can_be_read_as_it_was_made_with_its_tasks_gone(kept):
     assert_same_figures(kept.run_directory(), before)
 
 
+def test_its_run_is_the_previous_version_after_an_edit(kept):
+    rates = [each["pass_rate"] for each in kept.reduction()["variants"]]
+    for lock in kept.directory.glob("experiments/exp/*lock*"):
+        lock.unlink()
+    models = yaml.safe_load((kept.directory / "models.yaml").read_text())
+    for model in models["providers"]["p"]["models"]:
+        model["max_tokens"] = 777
+    kept.write("models.yaml", models)
+    kept("run")
+    found = json.loads(kept("compare", "--previous", "--format", "json").out)
+    assert found["baseline"] == "version 1" and len(found["variants"]) == len(rates)
+    assert sorted(each["baseline_rate"] for each in found["variants"]) == sorted(rates)
+
+
 @pytest.mark.dagster
 def test_its_run_and_its_dagster_home_open_whole_with_no_model_call(kept):
     run = kept.run_directory()

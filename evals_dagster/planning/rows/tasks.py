@@ -15,13 +15,12 @@ from evals_dagster.planning.rows.choices import with_choices, with_place_for_cho
 from evals_dagster.planning.rows.examples import Examples, names_an_option
 from evals_dagster.planning.rows.form import Form, in_row
 from evals_dagster.planning.rows.reading import Row, Rows, read_rows
-from evals_dagster.planning.sampling import drawn
+from evals_dagster.planning.sampling import Draw
 from evals_dagster.scorers.labels import with_figures
 from evals_dagster.scorers.loading import with_scorers
 from evals_dagster.spec.attachments import AttachingSpec, read_attachments
 from evals_dagster.spec.datasets import Choices, Dataset, FewShot, Language
 from evals_dagster.spec.document import Document
-from evals_dagster.spec.experiment import Sample
 from evals_dagster.spec.fields import Keyword, Name, Spec, field_name
 from evals_dagster.spec.files import SharedFiles, sharing
 from evals_dagster.spec.task import BLANK_LEVEL, Answer, Task, TaskSpec
@@ -102,7 +101,7 @@ class TaskFile:
         self._examples: Examples | None = None
         self._is_audited = False
 
-    def tasks(self, cells_each: int, sample: Sample | None = None) -> Iterator[Task]:
+    def tasks(self, cells_each: int, draw: Draw | None = None) -> Iterator[Task]:
         """With a sample, it resolves only the rows that could be drawn."""
         document, head = self._document, self._head
         if head.dataset is None:
@@ -124,7 +123,9 @@ class TaskFile:
         if (cells := len(found.rows) * cells_each) > limits.CELLS:
             problem = f"{cells:,} cells are over the limit of {limits.CELLS:,}; take a `sample`, or use fewer levels"
             raise document.error(("dataset",), problem)
-        chosen = self._drawn_rows(found, sample) if sample else range(len(found.rows))
+        chosen = range(len(found.rows)) if not draw or draw.takes_all else self._drawn_rows(found, draw)
+        if not chosen:  # --unseen leaves out every row of this file.
+            return
         filled = form.fill(found, chosen)
         is_ours = self._kind.resolve.__module__.startswith("evals_dagster.")
         if not form.uses_columns and own is None and is_ours:
@@ -154,12 +155,12 @@ class TaskFile:
         roots = [root.resolve() for root in (self._directory, *found.directories)]
         return SharedFiles(roots, bytes_in_rows=found.bytes_in_rows)
 
-    def _drawn_rows(self, found: Rows, sample: Sample) -> list[int]:
+    def _drawn_rows(self, found: Rows, draw: Draw) -> list[int]:
         """Their indexes, with those of a repeated id, which is then refused as it is without a sample."""
         prefix = self._document.parse(_Id).id
         ids = [f"{prefix}-{row_id}" for row_id in found.ids]
         repeated = [name for name, count in Counter(ids).items() if count > 1]
-        kept = drawn(ids, sample).union(repeated[:1])
+        kept = draw.among(ids).union(repeated[:1])
         return [index for index, name in enumerate(ids) if name in kept]
 
     def _form(self, keys: dict[str, Any]) -> Form:
