@@ -24,6 +24,10 @@ class UsageError(EvalsError):
     exit_code = 2
 
 
+class RaterError(UsageError):
+    """What a rater sent is refused. Unlike any other, its message names no cell or run, so a rater may read it."""
+
+
 class ProviderUnreachable(UsageError):
     """No connection could be made: a wrong address, or an outage that may pass."""
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from evals_dagster.errors import UsageError
+from evals_dagster.errors import RaterError
 from evals_dagster.limits import NOTE_CHARACTERS
 from evals_dagster.records import Label, LabelRater, LabelSource, LabelValue, Usage
 from evals_dagster.records.labels import latest_labels
@@ -31,7 +31,7 @@ def save_marks(evidence: Evidence, rater: LabelRater, marks: Iterable[Mark]) -> 
     added = []
     for mark in marks:
         if len(note := mark.note.strip()) > NOTE_CHARACTERS:
-            raise UsageError(f"the note is over {NOTE_CHARACTERS:,} characters; shorten it")
+            raise RaterError(f"the note is over {NOTE_CHARACTERS:,} characters; shorten it")
         last = held.get((mark.cell_id, mark.answer_digest))
         # To correct a label later must not break the random sample at that place.
         source = "queue" if last and last.value and last.source == "queue" else mark.source

@@ -2,11 +2,12 @@
 
 import hmac
 import secrets
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
-from evals_dagster.errors import UsageError
+from evals_dagster.errors import RaterError
 from evals_dagster.labelling.material import AnswerMaterial, material_of
 from evals_dagster.labelling.queue import queue_of, random_sample, unlabelled
 from evals_dagster.labelling.saving import Mark, save_marks
@@ -17,8 +18,11 @@ from evals_dagster.spec.plan import Plan
 from evals_dagster.store.evidence import Evidence
 from evals_dagster.store.run_store import RunStore
 
+_SECONDS_RESERVED = 120
+"""After this long, an answer that a rater has open goes to others too, lest it leave a gap in the sample."""
 
-class AnswerReplaced(UsageError):
+
+class AnswerReplaced(RaterError):
     """The rater labelled an answer that the run no longer holds."""
 
 
@@ -40,6 +44,22 @@ class LabelProgress(NamedTuple):
     """Those in its unbroken start, by any person."""
     own: int
     """This rater's labels, from the queue or not."""
+    left: int
+    """Answers that this rater may yet be shown."""
+
+
+class OpenAnswers:
+    """The answer that each rater has on the screen, so that raters who work at once get different ones."""
+
+    def __init__(self) -> None:
+        self._by_rater: dict[LabelRater, tuple[str, float]] = {}
+
+    def reserve(self, rater: LabelRater, cell_id: str) -> None:
+        self._by_rater[rater] = cell_id, time.monotonic() + _SECONDS_RESERVED
+
+    def of_others(self, rater: LabelRater) -> set[str]:
+        now = time.monotonic()
+        return {cell for other, (cell, until) in self._by_rater.items() if other != rater and until > now}
 
 
 class LabelSession:
@@ -54,27 +74,34 @@ class LabelSession:
         overlap: bool = False,
         replan: Callable[[], Plan | None] = lambda: None,
         changed: Callable[[], None] = lambda: None,
+        key: bytes | None = None,
+        open_answers: OpenAnswers | None = None,
     ) -> None:
         """With `overlap`, the rater also gets what others have labelled, which shows how far they agree.
 
         `replan` reads the experiment's files again after a rerun. `changed` is called after each write.
+        Under the same `key`, tokens outlive this session. Raters who work at once share `open_answers`.
         """
         self.rater = LabelRater(id=rater_name(rater))
         self._overlap, self._replan, self._changed = overlap, replan, changed
         self._read_at = store.revision(of_cells=True)
         self._evidence = Evidence(plan, store)
-        self._key = secrets.token_bytes(16)
+        self._key = key or secrets.token_bytes(16)
+        self._open_answers = open_answers or OpenAnswers()
         self._shown: dict[str, Mark] = {}
 
     def progress(self) -> LabelProgress:
         evidence = self._current()
         counted = sum(map(len, random_sample(evidence, "person").values()))
-        return LabelProgress(sum(1 for _ in queue_of(evidence)), counted, len(self._own(evidence)))
+        total, left = (sum(1 for _ in cells) for cells in (queue_of(evidence), self._waiting(evidence)))
+        return LabelProgress(total, counted, len(self._own(evidence)), left)
 
     def next(self) -> ShownAnswer | None:
-        evidence = self._current()
-        waiting = unlabelled(evidence, "person", self.rater if self._overlap else None)
-        return next(filter(None, (self._shown_answer(evidence, cell, "queue") for cell in waiting)), None)
+        evidence, taken = self._current(), self._open_answers.of_others(self.rater)
+        for cell in sorted(self._waiting(evidence), key=lambda cell: cell.id in taken):
+            if answer := self._shown_answer(evidence, cell, "queue"):
+                return answer
+        return None
 
     def open(self, cell_id: str) -> ShownAnswer | None:
         """A cell that the rater chose. Its label is kept and shown, and enters no estimate."""
@@ -85,9 +112,8 @@ class LabelSession:
         return replace(answer, value=held.value, note=held.note) if answer and held else answer
 
     def label(self, token: str, value: LabelValue, note: str = "") -> None:
-        if (shown := self._shown.get(token)) is None:
-            raise UsageError("that answer was not shown to this rater; reload the page")
         evidence = self._current()
+        shown = self._shown.get(token) or self._shown_before_a_restart(evidence, token)
         if evidence.answers.get(shown.cell_id) != shown.answer_digest:
             raise AnswerReplaced("That answer was replaced while you read it, so the label was not saved.")
         self._save(shown._replace(value=value, note=note))
@@ -114,12 +140,27 @@ class LabelSession:
         self._evidence.refresh_labels()
         return self._evidence
 
+    def _waiting(self, evidence: Evidence) -> Iterator[Cell]:
+        return unlabelled(evidence, "person", self.rater if self._overlap else None)
+
     def _own(self, evidence: Evidence) -> list[Label]:
         return [label for label in evidence.labels if label.rater.key == self.rater.key]
 
     def _shown_answer(self, evidence: Evidence, cell: Cell, source: LabelSource) -> ShownAnswer | None:
         if (material := material_of(evidence, cell)) is None:
             return None
-        token = hmac.new(self._key, f"{cell.id} {material.digest} {source}".encode(), "sha256").hexdigest()
-        self._shown[token] = Mark(cell.id, material.digest, None, source=source)
+        mark = Mark(cell.id, material.digest, None, source=source)
+        self._shown[token := self._token(mark)] = mark
+        self._open_answers.reserve(self.rater, cell.id)
         return ShownAnswer(token, material)
+
+    def _shown_before_a_restart(self, evidence: Evidence, token: str) -> Mark:
+        for cell_id, digest in evidence.answers.items():
+            for source in get_args(LabelSource):
+                if self._token(mark := Mark(cell_id, digest, None, source=source)) == token:
+                    return mark
+        raise RaterError("that answer has been replaced, or was not shown to this rater; reload the page")
+
+    def _token(self, mark: Mark) -> str:
+        subject = f"{self.rater.key} {mark.cell_id} {mark.answer_digest} {mark.source}"
+        return hmac.new(self._key, subject.encode(), "sha256").hexdigest()

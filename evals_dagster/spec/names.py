@@ -4,7 +4,7 @@ import re
 import unicodedata
 from functools import lru_cache
 
-from evals_dagster.errors import UsageError
+from evals_dagster.errors import RaterError, UsageError
 from evals_dagster.limits import NAME_CHARACTERS
 from evals_dagster.spec.digest import digest_of, short
 
@@ -42,7 +42,7 @@ def rater_name(typed: str) -> str:
     if not (
         rater_identity(name).strip() and rater_identity(name).isprintable() and len(name) <= NAME_CHARACTERS
     ):
-        raise UsageError(f"a rater's name must be 1 to {NAME_CHARACTERS} printable characters")
+        raise RaterError(f"a rater's name must be 1 to {NAME_CHARACTERS} printable characters")
     return name
 
 
