@@ -3,9 +3,9 @@
 import io
 import os
 import secrets
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
 from math import fsum
 
 from pydantic import Field, ValidationError
@@ -20,12 +20,12 @@ from evals_dagster.spec.names import directory_name
 from evals_dagster.spec.plan import Plan
 from evals_dagster.spec.providers import Endpoint
 from evals_dagster.store.base import Appender, CannotAfford, Store
-from evals_dagster.store.compacting import compact
 from evals_dagster.store.in_flight import SPENDING, InFlight, charge_abandoned_calls
 from evals_dagster.store.index import Index
 
 _PARTS_VARIABLE = "EVALS_BUDGET_PARTS"
 _LINES_WORTH_INDEXING = 100
+_USAGES_HELD = 1000
 
 
 class Charge(Record):
@@ -141,9 +141,7 @@ class Ledger:
         inputs = digest_of(digest_bytes(b"".join(lines)), prices and prices_digest(prices))
         if kept := index.recall(key, inputs):
             return list(map(Charge.model_validate, kept)), False
-        charges = [_parsed(line) for line in lines]
-        sums = _summed((charge or Charge(tokens=None, usd=None, answered=True) for charge in charges), prices)
-        is_damaged = not all(charges)
+        sums, is_damaged = _summed(lines, prices)
         if len(lines) >= _LINES_WORTH_INDEXING and not is_damaged:
             index.remember(key, inputs, sums)
         return sums, is_damaged
@@ -225,34 +223,51 @@ def _line(charge: Charge) -> bytes:
 
 def _parsed(line: bytes) -> Charge | None:
     try:
-        return compact(Charge.model_validate_json(line))
+        return Charge.model_validate_json(line)
     except ValidationError:
         return None if line.strip() else Charge(tokens=0, usd=0, answered=False, calls=0)
 
 
-def _summed(charges: Iterable[Charge], prices: Plan | None) -> list[Charge]:
-    groups = defaultdict(list)
-    for charge in (charge for charge in charges if charge.calls):
-        usd = charge.cost(prices) if prices else charge.usd
-        alike = (
-            charge.role,
-            charge.model,
-            charge.answered,
-            charge.estimated,
-            charge.tokens is None,
-            usd is None,
-        )
-        groups[alike].append((charge, usd))
-    return [
-        Charge(
-            tokens=None if uncounted else sum(charge.tokens or 0 for charge, _ in group),
-            usd=None if unpriced else fsum(usd or 0 for _, usd in group),
-            answered=answered,
-            role=role,
-            model=model,
-            usage=Usage.sum(charge.usage for charge, _ in group),
-            calls=sum(charge.calls for charge, _ in group),
-            estimated=estimated,
-        )
-        for (role, model, answered, estimated, uncounted, unpriced), group in groups.items()
-    ]
+@dataclass
+class _Total:
+    """Of the charges that are alike in all but their amounts."""
+
+    first: Charge
+    tokens: int = 0
+    calls: int = 0
+    costs: list[float | None] = field(default_factory=list)
+    usages: list[Usage] = field(default_factory=list)
+
+    def add(self, charge: Charge, usd: float | None) -> None:
+        self.tokens += charge.tokens or 0
+        self.calls += charge.calls
+        self.costs.append(usd)
+        self.usages.append(charge.usage)
+        if len(self.usages) == _USAGES_HELD:
+            self.usages = [Usage.sum(self.usages)]
+
+    def as_charge(self) -> Charge:
+        amounts = {
+            "tokens": None if self.first.tokens is None else self.tokens,
+            "usd": None if None in self.costs else fsum(filter(None, self.costs)),
+            "usage": Usage.sum(self.usages),
+            "calls": self.calls,
+        }
+        return self.first.model_copy(update=amounts)
+
+
+def _summed(lines: Iterable[bytes], prices: Plan | None) -> tuple[list[Charge], bool]:
+    """Also whether a line is damaged."""
+    totals: dict[object, _Total] = {}
+    is_damaged = False
+    for charge in map(_parsed, lines):
+        if charge is None:
+            is_damaged, charge = True, Charge(tokens=None, usd=None, answered=True)
+        if charge.calls:
+            usd = charge.cost(prices) if prices else charge.usd
+            unknown = charge.tokens is None, usd is None
+            alike = charge.role, charge.model, charge.answered, charge.estimated, unknown
+            if alike not in totals:
+                totals[alike] = _Total(charge)
+            totals[alike].add(charge, usd)
+    return [total.as_charge() for total in totals.values()], is_damaged
