@@ -1,5 +1,6 @@
 """Why each cell failed, from what is stored. No model is asked, and no score changes."""
 
+import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple, cast
@@ -49,6 +50,8 @@ class Failure(NamedTuple):
     """The first that failed the answer, if the cause was found in its check."""
     answer: str = ""
     """The short answer that a wrong reply settles on, if it has one."""
+    expected: str | None = None
+    """What the scorer compared that with, if it says."""
 
 
 class CauseCount(Labelled):
@@ -90,7 +93,7 @@ def cause_counts(
 class CauseFinder:
     def __init__(self, store: RunStore) -> None:
         self._store = store
-        self._checks: dict[str | None, tuple[str, Check] | None] = {}
+        self._checks: dict[str | None, list[tuple[str, Check]]] = {}
 
     def failure(self, task: Task, result: Result) -> Failure | None:
         """None unless the cell failed or is invalid."""
@@ -103,32 +106,36 @@ class CauseFinder:
         answer = self._store.answer(result)
         if result.execution.session.tool_errors and _last_tool_failed(answer):
             return Failure("tool_error")
-        name, check = self._failed_check(result) or ("check", Check(passed=False, score=0))
-        scorer = next((each for each in task.all_scorers if each.name == name), None)
-        # A stub's answer says nothing of any model.
-        if scorer is None or result.run.stub:
-            return Failure(BY_SCORER + name)
-        is_end_known = result.execution.session.stop_reason is not None
-        return _by_its_check(answer, task, scorer, check, is_end_known=is_end_known)
+        scorers, is_end_known = task.all_scorers, result.execution.session.stop_reason is not None
+        found = []
+        for name, check in self._failed_checks(result):
+            scorer = next((each for each in scorers if each.name == name), None)
+            # A stub's answer says nothing of any model.
+            if scorer is None or result.run.stub:
+                return Failure(BY_SCORER + name)
+            found.append(_by_its_check(answer, task, scorer, check, is_end_known=is_end_known))
+            # The form is the cause only if no other scorer finds fault with the substance.
+            if found[-1].cause != "wrong_form":
+                return found[-1]
+        return found[0] if found else Failure(f"{BY_SCORER}check")
 
-    def _failed_check(self, result: Result) -> tuple[str, Check] | None:
+    def _failed_checks(self, result: Result) -> list[tuple[str, Check]]:
         # Many cells have the same grade, so few need reading.
         if (digest := result.artifacts.get(GRADE)) not in self._checks:
             if len(self._checks) > _REMEMBERED_GRADES:
                 self._checks.clear()
-            self._checks[digest] = _first_failed(self._store.grade(result))
+            grade = self._store.grade(result)
+            self._checks[digest] = _failed_in(grade) if grade else []
         return self._checks[digest]
 
 
-def _first_failed(grade: Grade | None) -> tuple[str, Check] | None:
-    if grade is None:
-        return None
-    # 0.1.0 kept only these two.
-    checks = [(each.name, each.check) for each in grade.scorers if each.required] or [
-        ("check", grade.check),
-        ("holdout", grade.holdout or grade.check),
+def _failed_in(grade: Grade) -> list[tuple[str, Check]]:
+    checks: list[tuple[str, Check | None]] = [
+        (each.name, each.check) for each in grade.scorers if each.required
     ]
-    return next(((name, check) for name, check in checks if not check.passed), None)
+    # 0.1.0 kept only these two.
+    checks = checks or [("check", grade.check), ("holdout", grade.holdout)]
+    return [(name, check) for name, check in checks if check and not check.passed]
 
 
 def _how_it_ended(result: Result) -> str | None:
@@ -157,7 +164,7 @@ def _last_tool_failed(answer: Answer) -> bool:
 
 
 def _by_its_check(answer: Answer, task: Task, scorer: Scorer, check: Check, *, is_end_known: bool) -> Failure:
-    reply, wrong = answer.text, BY_SCORER + scorer.name
+    reply, wrong = answer.text, sys.intern(BY_SCORER + scorer.name)
     if not answer.patch and declines(reply):
         return Failure("refused", scorer)
     if answer.patch == b"" and not task.scenario and scorer.needs_sandbox:
@@ -178,7 +185,9 @@ def _by_its_check(answer: Answer, task: Task, scorer: Scorer, check: Check, *, i
     is_missing = not settled if scorer.type in FINDS_ITS_ANSWER else check.read == ""
     if is_missing or check.output == PART_NOT_FOUND:
         return Failure("cut_off" if not is_end_known and breaks_off(reply) else "no_answer", scorer)
-    return Failure(wrong, scorer, settled if len(settled) <= _LONGEST_SETTLED else "")
+    if 0 < len(settled) <= _LONGEST_SETTLED:
+        return Failure(wrong, scorer, settled, check.expected and sys.intern(check.expected))
+    return Failure(wrong, scorer)
 
 
 def _settled(reply: str, task: Task, scorer: Scorer, check: Check) -> str:

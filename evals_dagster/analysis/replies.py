@@ -36,6 +36,7 @@ _ANSWERS_ANYWAY = re.compile(
     r"\banswer(?: is\b|:)|\\boxed|```|\b(?:however|but|that said),? (?:here|based on|let|the|if)\b",
     re.IGNORECASE,
 )
+_NO_ANSWER = re.compile(r"\bi (?:don't|do not|have no|can ?not|can't)\b|\bnot sure\b|^no idea$")
 _MARKUP = re.compile(r"[*`]|(?<!\w)_+|_+(?!\w)")
 _WRAPPING = " \t\n.!\"'()[]$"
 _ARTICLE = re.compile(r"^(?:the|an?) (?=\w)")
@@ -51,8 +52,13 @@ def declines(reply: str) -> bool:
     return bool(refusal) and not _ANSWERS_ANYWAY.search(reply)
 
 
+def is_no_answer(answer: str) -> bool:
+    """For an answer in `comparable` form, such as "i don't know"."""
+    return bool(_NO_ANSWER.search(answer))
+
+
 @lru_cache(maxsize=4096)
-def plain_form(answer: str) -> str:
+def comparable(answer: str) -> str:
     """The same for answers that differ only in case, markup, outer punctuation or how a number is written."""
     text = " ".join(_MARKUP.sub("", one_form(answer)).casefold().split())
     text = _ARTICLE.sub("", text.rstrip(_WRAPPING).lstrip(_WRAPPING.replace(".", "")))
@@ -71,6 +77,13 @@ def right_answers(task: Task, scorer: Scorer) -> list[str]:
     if scorer.type == "choice" and isinstance(rule := rule_of(scorer), Choice):
         return [option.shown for option in rule.right_options(task)]
     return [result_in(each) if scorer.type == "math" else each for each in expected_texts(scorer)]
+
+
+def expected_by(task: Task, scorer: Scorer | None = None) -> str | None:
+    """What this scorer expects, or else the task's first. An option is named as the prompt shows it."""
+    scorer = scorer or next(iter(task.all_scorers), None)
+    right = right_answers(task, scorer) if scorer and not scorer.negate else []
+    return " or ".join(right) or task.expected
 
 
 def settled_answer(reply: str, task: Task, scorer: Scorer) -> str:
@@ -100,16 +113,16 @@ def is_right_in_another_form(reply: str, settled: str, task: Task, scorer: Score
     if scorer.type == "regex":
         with suppress(TimeoutError):
             bare = _MARKUP.sub("", reply).strip()
-            forms = {bare, bare.rstrip(".!"), settled} - {""}
+            forms = {bare, bare.rstrip(".!")}
             return any(find(pattern, form, True) for pattern in expected_texts(scorer) for form in forms)
     if scorer.type in ("math", "choice"):  # Case and brackets have a meaning there.
         return settled in right_answers(task, scorer)
     if scorer.type not in (*_WANTS_ONE_TEXT, "number"):
         return False
-    right = {plain_form(each) for each in expected_texts(scorer)} - {""}
-    if settled and plain_form(settled) in right:
+    right = {comparable(each) for each in expected_texts(scorer)} - {""}
+    if settled and comparable(settled) in right:
         return True
-    return len(reply) <= _SHORT_REPLY and plain_form(reply) in right
+    return len(reply) <= _SHORT_REPLY and comparable(reply) in right
 
 
 @lru_cache(maxsize=1024)

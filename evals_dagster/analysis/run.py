@@ -12,6 +12,8 @@ from evals_dagster.analysis.figures import task_figures
 from evals_dagster.analysis.measures import Metrics, variant_of
 from evals_dagster.analysis.rankings import Comparisons, Groups, compare_in_groups, compare_variants, labelled
 from evals_dagster.analysis.sample import Sample
+from evals_dagster.analysis.suspects.finding import set_against, suspects_in
+from evals_dagster.analysis.suspects.records import Suspect, WithoutSuspects
 from evals_dagster.analysis.variants import variant_entries
 from evals_dagster.stats.agreement import agreements
 from evals_dagster.stats.audit import judge_audits
@@ -141,6 +143,20 @@ class Analysis:
     @cached_property
     def causes(self) -> list[CauseCount]:
         return cause_counts(self.sample.counted, self.failures, self.labels)
+
+    @cached_property
+    def suspects(self) -> list[Suspect]:
+        """Tasks that may be broken, the likeliest first."""
+        return suspects_in(self.sample, self.failures)
+
+    @_figure
+    def without_suspects(self) -> WithoutSuspects | None:
+        if not (tasks := {each.task for each in self.suspects}) or not self.comparisons.rankings:
+            return None
+        cells = self.evidence.plan.cells.values()
+        rest = self.without({cell.id for cell in cells if cell.task.id in tasks})
+        rankings = compare_variants(rest.sample, self.variants, rest.tallies, {}).rankings
+        return set_against(self.comparisons.rankings[0], rankings[0], rest.tallies) if rankings else None
 
     # Votes.
 

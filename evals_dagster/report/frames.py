@@ -14,8 +14,7 @@ from evals_dagster.analysis.run import Analysis
 from evals_dagster.analysis.votes import shown_lengths
 from evals_dagster.planning.loading import load_plan
 from evals_dagster.project import Project
-from evals_dagster.records import Grade, Measure, Preference, Result, Verdict
-from evals_dagster.records.migration import invalid_cause
+from evals_dagster.records import Grade, Preference, Result, Verdict
 from evals_dagster.spec.cells import Cell
 from evals_dagster.spec.pairs import Pair
 from evals_dagster.stats.records import Metric
@@ -44,6 +43,7 @@ _CELL_COLUMNS = (
 _FIGURE_COLUMNS = _columns(string="metric model thinking agent mode rater") | _columns(
     Float64="value low high least most", Int64="n", string="unit", boolean="stub"
 )
+_SUSPECT_COLUMNS = _columns(string="task why signs expected agreed cell_id remedy")
 _PAIR_COLUMNS = _columns(
     string="pair_id task axis left_level right_level left_cell right_cell overall metrics",
     Int64="repetition left_length right_length masked",
@@ -71,6 +71,7 @@ class Frames:
     preferences: pd.DataFrame
     metrics: pd.DataFrame = field(default_factory=lambda: metrics_frame((), {}))
     figures: pd.DataFrame = field(default_factory=lambda: _frame((), _FIGURE_COLUMNS))
+    suspects: pd.DataFrame = field(default_factory=lambda: _frame((), _SUSPECT_COLUMNS))
 
     def connect(self) -> "duckdb.DuckDBPyConnection":
         """An in-memory database of the tables, which fetches no extension and spills no file."""
@@ -94,7 +95,7 @@ def load_frames(experiment: str | Path, run_id: str = "default") -> Frames:
 def frames_of(evidence: Evidence) -> Frames:
     plan, run, lengths = evidence.plan, Analysis.of(evidence), shown_lengths(evidence)
     groups = sorted({f"group_{name}" for task in plan.tasks for name in task.groups})
-    rows = (_cell_row(evidence, cell, run.sample.metrics.get(cell.id)) for cell in plan.cells.values())
+    rows = (_cell_row(run, cell) for cell in plan.cells.values())
 
     def pair_row(record: Verdict | Preference) -> dict[str, object]:
         pair = plan.pairs[record.pair_id]
@@ -107,6 +108,9 @@ def frames_of(evidence: Evidence) -> Frames:
         _frame((pair_row(given) | _preference_row(given) for given in preferences), _PREFERENCE_COLUMNS),
         metrics_frame(evidence.results.values(), run.sample.metrics),
         _frame(_figure_rows(run), _FIGURE_COLUMNS),
+        suspects=_frame(
+            (vars(each) | {"signs": json.dumps(each.signs)} for each in run.suspects), _SUSPECT_COLUMNS
+        ),
     )
 
 
@@ -160,7 +164,8 @@ def _frame(rows: Iterable[Mapping[str, object]], columns: Mapping[str, str]) -> 
     )
 
 
-def _cell_row(evidence: Evidence, cell: Cell, metrics: Mapping[str, Measure] | None) -> dict[str, object]:
+def _cell_row(run: Analysis, cell: Cell) -> dict[str, object]:
+    evidence, metrics = run.evidence, run.sample.metrics.get(cell.id)
     status, scored = evidence.status_of(cell.id), cell.task.is_scored
     row: dict[str, object] = {
         "cell_id": cell.id,
@@ -189,7 +194,7 @@ def _cell_row(evidence: Evidence, cell: Cell, metrics: Mapping[str, Measure] | N
             "visible_pass": result.outcome.visible_pass,
             "failure_class": result.outcome.failure_class,
             "scores": json.dumps(scores),
-            "cause": _cause_of(result),
+            "cause": failure.cause if (failure := run.failures.get(cell.id)) else None,
             **_scorers_words(evidence.store.grade(result)),
         }
         row["reason"] = error_of(result) or row.get("reason")
@@ -237,15 +242,6 @@ def _scorers_words(grade: Grade | None) -> dict[str, str]:
             f"{name}: {text}" if len(grade.scorers) > 1 else text for name, text in said.items()
         )
     return words
-
-
-def _cause_of(result: Result) -> str | None:
-    execution, outcome = result.execution, result.outcome
-    if outcome.status not in ("fail", "invalid"):
-        return None
-    if execution.failure_cause or outcome.status == "invalid":
-        return invalid_cause(execution.failure_cause)
-    return "wrong_answer" if execution.agent_status == "completed" else execution.agent_status
 
 
 def _pair_row(pair: Pair, record: Verdict | Preference) -> dict[str, object]:

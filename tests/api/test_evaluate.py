@@ -73,7 +73,7 @@ def test_models_and_functions_are_evaluated_inside_a_running_loop_and_the_proces
     }
     assert run.results == here.reduction()
     cell = run.cells.query("model == 'python/squared' and task == 'exp-3'").iloc[0]
-    assert cell[["prompt", "expected", "read", "cause"]].tolist() == ["3", "6", "9", "wrong_answer"]
+    assert cell[["prompt", "expected", "read", "cause"]].tolist() == ["3", "6", "9", "scorer:exact"]
     assert json.loads(cell["row"]) == {"n": 3, "twice": 6}
     assert "is_even: 9 is odd" in cell["reason"]
     assert run.cells.query("status == 'pass'")["cause"].isna().all()
