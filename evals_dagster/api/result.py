@@ -87,6 +87,11 @@ class Run:
         return self.frames.figures
 
     @property
+    def suspects(self) -> "pd.DataFrame":
+        """Tasks that may be broken, the likeliest first."""
+        return self.frames.suspects
+
+    @property
     def verdicts(self) -> "pd.DataFrame":
         return self.frames.verdicts
 

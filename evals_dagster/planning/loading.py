@@ -152,6 +152,7 @@ def build_plan(
     doubts += unmask_values_in(files - other_files, written, catalog.secrets)
     if experiment.sample and len(tasks) < experiment.sample.tasks:
         doubts.append(f"the sample of {experiment.sample.tasks:,} is all of the {len(tasks):,} tasks")
+    tasks = _without_skipped(tasks, experiment, document)
     tasks = tuple(
         _with_models(task, endpoints, catalog) if task.graders or task.other_speakers else task
         for task in tasks
@@ -166,6 +167,17 @@ def build_plan(
     return replace(
         plan, doubts=tuple(dict.fromkeys([*doubts, *idle_in_plan(plan, document), *unused_by_agents(plan)]))
     )
+
+
+def _without_skipped(tasks: tuple[Task, ...], experiment: Experiment, document: Document) -> tuple[Task, ...]:
+    """After the sample and the few-shot examples are drawn, so that skipping a task changes no other."""
+    skipped, known = set(experiment.skip), [task.id for task in tasks] if experiment.skip else []
+    # A sample reads only the rows that it draws.
+    if not experiment.sample and (unknown := sorted(skipped.difference(known))):
+        raise document.error(("skip",), f'no task "{unknown[0]}"; {suggest(unknown[0], known[:5000])}')
+    if not (kept := tuple(task for task in tasks if task.id not in skipped)):
+        raise document.error(("skip",), "this leaves no task; keep one")
+    return kept
 
 
 def overridden(experiment: Experiment, overrides: Overrides) -> Experiment:

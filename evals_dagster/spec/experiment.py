@@ -192,6 +192,9 @@ class Experiment(Spec):
         min_length=1, description="Task files, directories of tasks, globs, or a task's own keys."
     )
     sample: Annotated[Sample, AlsoWritten({"type": "integer"})] | None = None
+    skip: OneOrMore[Name] = Field(
+        [], description="The ids of tasks to leave out. The other tasks and their cells stay as they are."
+    )
     limits: Limits = Limits()
     budget: Budget = Budget()
     judges: list[JudgeSpec] = []
