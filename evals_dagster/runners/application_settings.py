@@ -20,11 +20,9 @@ APPLICATION = RunnerType(
 class ApplicationSettings(Provider):
     is_an_application = True
 
-    output: Name | None = Field(
-        None, description="Runners python and http: the answer's path in what comes back."
-    )
+    output: Name | None = Field(None, description="The answer's path in what comes back.")
     version: TextOrEnv | None = Field(
-        None, description="Runners python and http: names what is deployed. Without it, no answer is reused."
+        None, description="Names what is deployed. Without it, no answer is reused."
     )
 
     @property

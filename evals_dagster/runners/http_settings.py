@@ -28,8 +28,10 @@ RUNNER = replace(APPLICATION, path="evals_dagster.runners.http:HttpRunner", requ
 class Settings(ApplicationSettings):
     used_keys = frozenset({"api_key", "headers", "request_timeout_seconds", "retries", "sampling"})
 
-    url: TextOrEnv | None = Field(None, exclude=True, repr=False, description="Runner http. Never recorded.")
-    method: Annotated[Literal["post", "get", "put"], Keyword] = Field("post", description="Runner http.")
+    url: TextOrEnv | None = Field(
+        None, exclude=True, repr=False, description="Placeholders after the host are filled. Never recorded."
+    )
+    method: Annotated[Literal["post", "get", "put"], Keyword] = Field("post", description="The HTTP method.")
     body: Annotated[JsonValue, BeforeValidator(as_json)] = Field(
         None, description='Runner http: the JSON to send. Default: {prompt: "{{prompt}}"}.'
     )

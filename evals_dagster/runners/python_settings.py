@@ -19,7 +19,7 @@ RUNNER = replace(APPLICATION, path="evals_dagster.runners.python:PythonRunner", 
 class Settings(ApplicationSettings):
     used_keys = frozenset({"sampling"})
 
-    use: Name | None = Field(None, description="Runner python: the function, as in app.py:answer.")
+    use: Name | None = Field(None, description="The function, as in app.py:answer.")
 
     def resolved(self, document: Document, at: KeyPath) -> Self:
         if self.use and (file := self.use.rpartition(":")[0] or self.use).endswith(".py"):

@@ -63,19 +63,17 @@ class RecordedAttempt(Record):
 
 class RecordedModel(Model):
     answer: str | None = Field(None, description='Runner recorded: the reply, as in "{{reply}}".')
-    tool_calls: str | None = Field(None, description="Runner recorded: the calls that came with it.")
-    messages: str | None = Field(None, description="Runner recorded: the turns that followed the prompt.")
-    usage: str | None = Field(None, description="Runner recorded: token counts, as an API reports them.")
-    seconds: str | None = Field(None, description="Runner recorded: how long it took.")
-    error: str | None = Field(None, description="Runner recorded: where it has a value, the attempt failed.")
-    scores: str | None = Field(None, description="Runner recorded: numbers by name, for the scorer recorded.")
-    data: str | None = Field(
-        None, description="Runner recorded: what came beside the reply, such as sources."
-    )
+    tool_calls: str | None = Field(None, description="The calls that came with it.")
+    messages: str | None = Field(None, description="The turns that followed the prompt.")
+    usage: str | None = Field(None, description="Token counts, as an API reports them.")
+    seconds: str | None = Field(None, description="How long it took.")
+    error: str | None = Field(None, description="Where it has a value, the attempt failed.")
+    scores: str | None = Field(None, description="Numbers by name, for the scorer recorded.")
+    data: str | None = Field(None, description="What came beside the reply, such as sources.")
     attempts: str | None = Field(
-        None, description="Runner recorded: in place of those keys, a list of them for each repetition."
+        None, description="In place of those keys, a list of them for each repetition."
     )
-    repetitions: int | None = Field(None, ge=1, description="Runner recorded: the most `attempts` to take.")
+    repetitions: int | None = Field(None, ge=1, description="The most `attempts` to take.")
 
     @model_validator(mode="after")
     def _says_where_the_answers_are(self) -> Self:
@@ -143,8 +141,8 @@ class Settings(Provider):
     is_an_application = True
     is_recorded = True
 
-    concurrency: int = Field(32, ge=1, le=2000)
-    models: list[RecordedModel] = Field(min_length=1)  # type: ignore[assignment]
+    concurrency: int = Field(32, ge=1, le=2000, description="Answers read at once.")
+    models: list[RecordedModel] = Field(min_length=1, description="Each says which columns hold its answers.")  # type: ignore[assignment]
 
     def uses(self, key: str) -> bool:
         return super().uses(key) or key in RecordedModel.model_fields.keys() - Model.model_fields.keys()

@@ -23,7 +23,7 @@ RUNNER = RunnerType(
 class Settings(api_settings.Settings):
     used_keys = CALL_KEYS | {"image", "stream"}
 
-    shell: ShellOptions = Field(ShellOptions(), description="Runner shell.")
+    shell: ShellOptions = Field(ShellOptions(), description="The loop's settings.")
 
     @property
     def is_local(self) -> bool:

@@ -12,6 +12,8 @@ from evals_dagster.spec.task import Answer
 
 
 class Ceiling(ScorerType):
+    """The cell used at most `max`. No mode can consult these."""
+
     scores_the_cell = True
 
     type: Annotated[Literal["seconds", "tokens", "cost"], Keyword]

@@ -21,6 +21,8 @@ from evals_dagster.spec.task import Answer, Task
 
 
 class Choice(ScorerType):
+    """The reply picks the right option."""
+
     version = 2
     oldest_version = 1
 

@@ -70,7 +70,7 @@ def _member(given: Any) -> dict[str, Any]:
 
 class Combination(ScorerType):
     scorers: list[Annotated[Member, BeforeValidator(_member, json_schema_input_type=dict[str, Any])]] = Field(
-        min_length=1
+        min_length=1, description="Any that run no code."
     )
 
     @classmethod
@@ -155,6 +155,8 @@ class Combination(ScorerType):
 
 
 class AnyOf(Combination):
+    """One of its scorers passes."""
+
     def describe(self) -> str:
         return "\nor\n".join(member.describe() for member in self.scorers)
 
@@ -167,6 +169,8 @@ class AnyOf(Combination):
 
 
 class AllOf(Combination):
+    """All of its scorers pass."""
+
     def describe(self) -> str:
         return "\nand\n".join(member.describe() for member in self.scorers)
 
@@ -177,6 +181,8 @@ class AllOf(Combination):
 
 
 class MeanOf(Combination):
+    """The mean of its scorers, each with an optional `weight`, is high enough."""
+
     threshold: float = Field(ge=0, le=1, description="The least weighted mean of the scores that passes.")
 
     def settings(self) -> dict[str, JsonValue]:

@@ -57,8 +57,8 @@ class Command(ScorerType):
     needs_sandbox = True
 
     type: str = "command"
-    command: Shell
-    files: OneOrMore[Name] = []
+    command: Shell = Field(description="Runs in the sandbox. Exit status 0 passes.")
+    files: OneOrMore[Name] = Field([], description="Further files or directories that it needs.")
     same_process: bool = Field(
         False, description="Let the command load the answer itself, where it can cheat."
     )

@@ -24,6 +24,8 @@ _ALGEBRA = LimitedFunction(f"{__package__}.algebra:are_equivalent")
 
 
 class Math(ScorerType):
+    """The reply's final answer is mathematically equal to `expected`."""
+
     version = 2
     oldest_version = 1
 

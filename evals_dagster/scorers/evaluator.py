@@ -53,9 +53,9 @@ class Evaluator(ScorerType):
     needs_sandbox = True
 
     type: str = "evaluator"
-    evaluator: Name
+    evaluator: Name = Field(description="Your Python script.")
     format: Format = "json"
-    files: OneOrMore[Name] = []
+    files: OneOrMore[Name] = Field([], description="Further files or directories that it needs.")
 
     def settings(self) -> dict[str, JsonValue]:
         return {"evaluator": Path(self.evaluator).name, "format": self.format}

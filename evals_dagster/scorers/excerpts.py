@@ -18,7 +18,9 @@ _PARTS = ("first_line", "last_line", "boxed", "code")
 class Extract(Spec):
     """Given as text, it is a `part` if it names one, and otherwise a `regex`."""
 
-    part: Literal["first_line", "last_line", "boxed", "code"] | None = None
+    part: Literal["first_line", "last_line", "boxed", "code"] | None = Field(
+        None, description="That line, or the last box or code block."
+    )
     regex: str | None = Field(None, description="Its last match, or that match's first group.")
     json_path: str | None = Field(None, description="In the reply's JSON, as in items.0.name. Also `json`.")
     data: str | None = Field(None, description="In what came beside the text, as in sources.0.")

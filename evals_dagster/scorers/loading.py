@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+from pydantic import Field
+
 from evals_dagster import extras
 from evals_dagster.errors import UsageError, suggest
 from evals_dagster.scorers.base import SCORERS, rule_of
@@ -15,11 +17,16 @@ from evals_dagster.spec.task import Task, TaskSpec
 class Listed(Spec):
     """The keys that every scorer takes. The others are its type's."""
 
-    name: Name | None = None
-    required: bool = True
-    holdout: bool = False
-    negate: bool = False
-    extract: Extract | None = None
+    name: Name | None = Field(None, description="In the report. Default: its type.")
+    required: bool = Field(True, description="False only measures.")
+    holdout: bool = Field(False, description="No mode may consult it.")
+    negate: bool = Field(
+        False, description="Pass where it would fail. An empty or unreadable answer still fails."
+    )
+    extract: Extract | None = Field(
+        None,
+        description="Score only this part, as a name, a pattern or a mapping. An answer without it fails.",
+    )
 
 
 _COMMON = Listed.model_fields.keys()

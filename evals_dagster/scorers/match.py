@@ -30,6 +30,8 @@ _PLAIN_NUMBER = re.compile(r"-?[0-9]{1,30}(\.[0-9]{1,30})?")
 
 
 class Match(ScorerType):
+    """The reply equals `expected`, holds it, begins with it, matches it within 1 s, or has it as its number or JSON."""
+
     version = 3
     oldest_version = 1
 

@@ -52,6 +52,8 @@ class Overlap(ScorerType):
 
 
 class TokenF1(Overlap):
+    """SQuAD's F1 of words, without case, punctuation and English articles."""
+
     def method(self) -> str:
         return "SQuAD's F1 of words, without case, punctuation and articles, against the closest reference."
 
@@ -73,6 +75,8 @@ def _squad_words(text: str) -> Counter[str]:
 
 
 class Levenshtein(Overlap):
+    """1 less the edit distance over the longer text's length."""
+
     max_edits: int | None = Field(None, ge=0, description="If set, this decides in place of `threshold`.")
 
     def method(self) -> str:
@@ -91,12 +95,16 @@ class Levenshtein(Overlap):
 
 
 class Rouge(Overlap):
+    """ROUGE, by rouge-score, but keeping letters outside ASCII."""
+
     needs_extra = "text"
 
     variant: Annotated[Literal["1", "2", "l", "lsum"], Keyword] = Field(
         "l", description="Words, pairs of words, or the longest common subsequence, whole or by line."
     )
-    measure: Annotated[Literal["f1", "precision", "recall"], Keyword] = "f1"
+    measure: Annotated[Literal["f1", "precision", "recall"], Keyword] = Field(
+        "f1", description="Which is the score."
+    )
     stem: bool = Field(False, description="Compare English words by their Porter stems.")
 
     def method(self) -> str:
@@ -135,6 +143,8 @@ def _stemmer() -> Any:
 
 
 class Bleu(Overlap):
+    """SacreBLEU's sentence BLEU, over 100."""
+
     needs_extra = "text"
 
     tokenize: Annotated[Literal["13a", "intl", "zh", "char", "none"], Keyword] | None = Field(
@@ -154,6 +164,8 @@ class Bleu(Overlap):
 
 
 class Chrf(Overlap):
+    """SacreBLEU's chrF, over 100."""
+
     needs_extra = "text"
 
     word_order: int = Field(0, ge=0, le=4, description="2 gives chrF++.")

@@ -27,6 +27,8 @@ _SOURCE = "source.py"
 
 
 class Python(ScorerType):
+    """Your own function decides."""
+
     repeatable = False
 
     use: Name = Field(description="file.py:function, called as f(output, row).")

@@ -14,6 +14,8 @@ from evals_dagster.spec.task import Answer
 
 
 class Recorded(ScorerType):
+    """The score that came with a recorded answer."""
+
     key: Name = Field(description="Its name among the attempt's `scores`.")
     threshold: float = Field(1, description="The least score that passes, or the most if lower is better.")
     better: Better | None = Field(None, description="Default: higher, for 0 to 1.")

@@ -42,6 +42,8 @@ class _Report(BaseModel, defer_build=True):
 
 
 class Script(ScorerType):
+    """The cases of a check script pass, in the sandbox."""
+
     version = VERSION
     oldest_version = 1
     needs_sandbox = True
@@ -51,7 +53,7 @@ class Script(ScorerType):
     module: Name | None = Field(
         None, pattern=r"^[^\n]+$", description="In a repository: a Python module's name, or a .ts path."
     )
-    files: OneOrMore[Name] = []
+    files: OneOrMore[Name] = Field([], description="Further files or directories that it needs.")
     same_process: bool = Field(
         False, description="Load the answer in the script's process, where it can cheat."
     )

@@ -25,6 +25,8 @@ class _Embed(Question):
 
 
 class Similarity(ScorerType):
+    """The cosine between the embeddings of the reply and of the closest reference."""
+
     model: Name = Field(description="provider/model: an embedding model of the runner api or local.")
     expected: References = Field(description="The reference text, or a list of them.")
     threshold: float = Field(0.75, ge=0, le=1, description="The least cosine that passes.")

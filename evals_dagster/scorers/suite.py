@@ -48,6 +48,8 @@ class _Report(BaseModel, defer_build=True):
 
 
 class Suite(ScorerType):
+    """The repository's own tests pass, in the sandbox."""
+
     version = 2
     oldest_version = 1
     needs_sandbox = True
@@ -62,7 +64,7 @@ class Suite(ScorerType):
     )
     tests: OneOrMore[Name] = Field(
         [pattern for name in _TEST_NAMES for pattern in (name, f"*/{name}")],
-        description="Paths that are the reference's even under `sources`.",
+        description="Paths that are the reference's even under `sources`. Default: the usual names of tests.",
     )
 
     @property

@@ -9,6 +9,8 @@ from evals_dagster.spec.task import Answer
 
 
 class Todo(ScorerType):
+    """Never passes: it stands for a check that is not written yet."""
+
     note: str = Field("", description="What the check should be.")
 
     def describe(self) -> str:

@@ -79,18 +79,22 @@ def _lists_values(call: Any) -> bool:
 
 
 class ToolCalls(ScorerType):
+    """The agent made the expected calls."""
+
     version = 2
     oldest_version = 1
 
     name: str | None = Field(None, description="The one tool to be called. Empty or `none`: no call.")
-    arguments: Annotated[JsonValue, BeforeValidator(_arguments)] = None
+    arguments: Annotated[JsonValue, BeforeValidator(_arguments)] = Field(
+        None, description="Those that the call of `name` must have."
+    )
     expected: Annotated[JsonValue, BeforeValidator(_calls)] = Field(
         None, description="Several calls: {name, arguments}, or in OpenAI's or BFCL's shape. [] for no call."
     )
-    ordered: bool = False
+    ordered: bool = Field(False, description="The calls must come in this order.")
     extra_calls: bool | None = Field(None, description="Default: allowed only where a toolbox runs them.")
-    extra_arguments: bool = True
-    ignore_case: bool = False
+    extra_arguments: bool = Field(True, description="Allow arguments that are not listed.")
+    ignore_case: bool = Field(False, description="For text in arguments.")
 
     @model_validator(mode="after")
     def _expects_one_way(self) -> Self:

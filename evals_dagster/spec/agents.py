@@ -119,17 +119,20 @@ class Agent(Record):
 
 
 class AgentSpec(Spec):
-    instructions: Name | None = Field(None, description="A file: the system prompt.")
+    instructions: Name | None = Field(
+        None, description="A file: the system prompt or, if it holds {{prompt}}, the user's message."
+    )
     sampling: Settings = Field({}, description="Sent with every call, over the model's own.")
     prompt: str | None = Field(None, description="The user's message, from {{prompt}} and the row's columns.")
     use: Name | None = Field(
-        None, description="file.py:function, which makes the prompt or the messages of a row."
+        None,
+        description="file.py:function, which turns a row into the prompt or the messages, alike each time.",
     )
     runner: Annotated[Name, Keyword] | None = Field(None, description="In place of the provider's.")
     image: Name | None = Field(None, description="Holds the program. Pin it as NAME@sha256:...")
-    command: OneOrMore[str] = Field([], description="Runner command: the program to start.")
+    command: OneOrMore[str] = Field([], description="For the runner `command`.")
     env: dict[str, str] = Field({}, description="Variables for the program. Recorded: never keys.")
-    shell: ShellOptions = Field(ShellOptions(), description="Runner shell.")
+    shell: ShellOptions = Field(ShellOptions(), description="For the runner `shell`.")
     tools: OneOrMore[Annotated[Name, Keyword]] | None = Field(
         None, description="The only ones of the program's own tools that it may use."
     )

@@ -24,11 +24,15 @@ class Dataset(Spec):
         [], description="Files with further columns of the same rows, matched by id."
     )
     skip: OneOrMore[Name] = Field([], description="Rows to leave out, by what their tasks' ids end in.")
-    encoding: Name = "utf-8"
-    separator: Annotated[str, Field(min_length=1, max_length=1), _TAB] | None = None
+    encoding: Name = Field("utf-8", description="Such as cp1252 or utf-16.")
+    separator: Annotated[str, Field(min_length=1, max_length=1), _TAB] | None = Field(
+        None, description="One character, or `tab`."
+    )
     quotes: bool | None = Field(None, description='False if " is a character like any other.')
     decimal: Literal[".", ","] | None = Field(None, description="The mark in numbers that are expected.")
-    sheet: Name | None = None
+    sheet: Name | None = Field(
+        None, description="Of a workbook. Default: the visible one with the task's columns."
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -77,17 +81,17 @@ AnyDataset = Annotated[Dataset, AlsoWritten({"type": "string"}, {"type": "array"
 
 class FewShot(Spec):
     dataset: AnyDataset | None = Field(None, description="Default: the task's own.")
-    count: int = Field(ge=0, le=1000)
+    count: int = Field(ge=0, le=1000, description="How many.")
     answer: str = Field(min_length=1, description="What the model is shown to have replied.")
     same: Name | None = Field(None, description="A column in which a row and its examples must agree.")
     given_as: GivenAs | None = Field(None, description="With `choices`: how `answer` names an option.")
-    seed: int = 0
+    seed: int = Field(0, description="Of their order.")
 
 
 class Choices(Spec):
     options: Any = Field(description="A list, or a column that holds one.")
-    shuffle: bool = True
-    seed: int = 0
+    shuffle: bool = Field(True, description="False keeps the dataset's order.")
+    seed: int = Field(0, description="Of the order.")
 
     @model_validator(mode="before")
     @classmethod

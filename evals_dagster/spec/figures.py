@@ -22,7 +22,7 @@ Label = Annotated[Name, BeforeValidator(typed)]
 
 
 class FigureSpec(Spec):
-    type: Annotated[FigureType, BeforeValidator(field_name)]
+    type: Annotated[FigureType, BeforeValidator(field_name)] = Field(description="Which figure.")
     name: Name | None = Field(None, description="Default: the type.")
     positive: Label | None = Field(
         None, description="For f1, precision and recall: the label that they are about."

@@ -13,10 +13,10 @@ LONG_PROMPT = 32_000
 class Rates(Spec):
     """US dollars for a million tokens. Unless priced, cached tokens cost as input does, except Claude's."""
 
-    input: float = Field(ge=0)
-    output: float = Field(ge=0)
-    cache_read: float | None = Field(None, ge=0)
-    cache_write: float | None = Field(None, ge=0)
+    input: float = Field(ge=0, description="Of the prompt.")
+    output: float = Field(ge=0, description="Of the reply, reasoning included.")
+    cache_read: float | None = Field(None, ge=0, description="Read from the cache.")
+    cache_write: float | None = Field(None, ge=0, description="Written to it.")
 
     def of(self, input: int, output: int, cache_read: int, cache_write: int) -> float:
         read = self.input if self.cache_read is None else self.cache_read

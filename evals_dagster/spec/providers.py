@@ -60,14 +60,16 @@ _ALWAYS_USED = {
 
 
 class Model(Spec):
-    id: Name
-    name: str | None = None
+    id: Name = Field(description="Sent to the provider.")
+    name: str | None = Field(None, description="Its full name.")
     reasoning: bool | None = Field(None, description="False if the model cannot think: no level is sent.")
-    context_window: int | None = Field(None, gt=0)
+    context_window: int | None = Field(None, gt=0, description="The tokens that it can hold.")
     max_tokens: int | None = Field(None, gt=0, description="The longest reply to one call.")
     sampling: Settings = Field({}, description="Sent with every call, such as temperature and top_p.")
     thinking_levels: dict[Thinking, str] = Field({}, description="The provider's own name for a level.")
-    price: Price | None = None
+    price: Price | None = Field(
+        None, description="US dollars for a million tokens. Without it, cost is unknown."
+    )
     source: str | None = Field(None, description="Runner local: a Hugging Face id or path. Default: the id.")
     tools: bool | None = Field(
         None, description="False puts tools in the prompt. Default: false for runner local, else true."
@@ -98,8 +100,11 @@ class Model(Spec):
 
 
 class ShellOptions(Spec):
-    commands: Literal["tools", "text"] | None = Field(None, description="Default: tools, or text if local.")
-    command_seconds: float = Field(300, gt=0)
+    commands: Literal["tools", "text"] | None = Field(
+        None,
+        description="As tool calls, or as code blocks until DONE. Default: tools, or text for a local model.",
+    )
+    command_seconds: float = Field(300, gt=0, description="A command is then killed.")
     output_characters: int = Field(10_000, ge=100, description="How much the model sees of each output.")
 
 
@@ -117,16 +122,21 @@ class Provider(Spec):
     guesses_reply_limit: ClassVar[bool] = False
     """Whether its program asks for a reply length of its own choosing, for a model that states none."""
 
-    runner: Annotated[str, Keyword] = "pi-container"
-    api: Annotated[Api, Keyword] = "openai-completions"
-    base_url: str | None = None
+    runner: Annotated[str, Keyword] = Field("pi-container", description="What makes an attempt.")
+    api: Annotated[Api, Keyword] = Field("openai-completions", description="The protocol that it speaks.")
+    base_url: str | None = Field(None, description="As the harness reaches it.")
     base_url_container: str | None = Field(None, description="Accepted and unused: the gateway needs none.")
-    api_key: ApiKey | None = None
-    compat: Settings = Field({}, description="What the endpoint supports, under Pi's names.")
-    concurrency: int = Field(4, ge=1, le=2000, description="Calls in flight to this provider.")
-    retries: int = Field(8, ge=0, le=50)
+    api_key: ApiKey | None = Field(None, description="One of its first four keys.")
+    compat: Settings = Field(
+        {},
+        description="Set to false what it lacks: supportsReasoningEffort, supportsJsonSchema, "
+        "supportsUsageInStreaming, supportsPromptCaching. Also thinkingFormat and maxTokensField. Pi gets"
+        " all of it.",
+    )
+    concurrency: int = Field(4, ge=1, le=2000, description="Calls in flight, for each process.")
+    retries: int = Field(8, ge=0, le=50, description="How often a failed call is tried again.")
     request_timeout_seconds: float = Field(600, gt=0, description="A call silent for this long is retried.")
-    stream: bool = Field(False, description="Runner api: ask for streamed replies.")
+    stream: bool = Field(False, description="Ask for streamed replies, which tell a stall from a slow model.")
     command: OneOrMore[str] = Field([], description="Runners command and claude-cli: the program to start.")
     image: str | None = Field(None, description="Holds the agent. Default: the experiment's image.")
     env: dict[str, TextOrEnv] = Field(
@@ -134,7 +144,7 @@ class Provider(Spec):
     )
     allow_shell: bool = Field(False, description="Runner claude-cli: let the agent use the host's shell.")
     options: Settings = Field({}, description="Settings of a runner from another package.")
-    models: list[Model] = Field(min_length=1)
+    models: list[Model] = Field(min_length=1, description="Those that it serves.")
     headers: dict[Header, TextOrEnv] = Field(
         {}, exclude=True, repr=False, description="Sent with every call. Never recorded."
     )

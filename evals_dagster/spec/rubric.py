@@ -6,14 +6,14 @@ from evals_dagster.spec.fields import Name, SchemaVersion, Spec, repeated
 
 
 class Metric(Spec):
-    id: Name
-    description: str = ""
+    id: Name = Field(description="Its name in the report.")
+    description: str = Field("", description="What makes an answer better.")
 
 
 class Rubric(Spec):
-    schema_version: SchemaVersion = 2
-    version: str = "1"
-    instructions: str = ""
+    schema_version: SchemaVersion = Field(2, description="The format of this file.")
+    version: str = Field("1", description="Your name for this wording.")
+    instructions: str = Field("", description="What to weigh.")
     metrics: list[Metric] = Field([], description="A judge also always gives an overall preference.")
 
     @field_validator("metrics")

@@ -22,7 +22,7 @@ class TerminalSettings(Spec):
         {}, description="Images, or prefixes that end in /, and their stand-ins."
     )
     build: bool = Field(False, description="Build a task's Dockerfile even if it names a prebuilt image.")
-    build_network: Name | None = None
+    build_network: Name | None = Field(None, description="The network of image builds.")
     network: Name | None = Field(None, description="The agent's, in place of what each task asks for.")
     verifier_network: Name | None = Field(None, description="In place of what each task asks for.")
     keep_images: bool = Field(False, description="Keep the images that a command pulls.")

@@ -79,10 +79,10 @@ class TaskSpec(Spec):
     warns_of_placeholders: ClassVar[bool] = False
     """Whether `{{name}}` in a prompt with no dataset is likely a mistake. In one about code, it is not."""
 
-    schema_version: SchemaVersion = 2
-    id: Name
-    kind: Annotated[str, Keyword]
-    prompt: str = Field(min_length=1)
+    schema_version: SchemaVersion = Field(2, description="The format of this file.")
+    id: Name = Field(description="Names the task.")
+    kind: Annotated[str, Keyword] = Field(description="What the agent gets, and what counts as its answer.")
+    prompt: str = Field(min_length=1, description="What the agent is asked.")
     dataset: Annotated[str, _DATASET] | None = Field(
         None, description="A file, a glob or rows: one task a row."
     )
@@ -98,7 +98,7 @@ class TaskSpec(Spec):
         default_factory=list, description="Taken over all of its cells, such as macro_f1."
     )
     metrics: OneOrMore[Name] = Field(default_factory=list, description="What people rate.")
-    tags: OneOrMore[Name] = Field(default_factory=list)
+    tags: OneOrMore[Name] = Field(default_factory=list, description="Free labels.")
     untrusted: bool = Field(
         False, description="Refuse to run its checks, or an agent's tools, outside a sandbox."
     )

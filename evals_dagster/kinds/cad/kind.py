@@ -32,7 +32,7 @@ _FRAME_MARGIN = 1.15
 
 
 class CadSpec(TaskSpec):
-    lang: Language
+    lang: Language = Field(description="The program's language.")
     target: Name = Field(description="The right part: an .stl or .step file. No agent sees it.")
     tolerances: Tolerances = Field(Tolerances(), description="How far from the target a part may be.")
 

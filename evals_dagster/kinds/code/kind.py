@@ -26,7 +26,9 @@ REPLY_FORMATS = {
 
 
 class CodeSpec(TaskSpec):
-    lang: Annotated[Literal["ts", "py"], BeforeValidator(lambda name: language_named(str(name)))]
+    lang: Annotated[Literal["ts", "py"], BeforeValidator(lambda name: language_named(str(name)))] = Field(
+        description="Python, or TypeScript under bun."
+    )
     check: str | Script | None = Field(None, description="A shell command, or {script: FILE}.")
     holdout: str | Script | None = Field(None, description="A second check, which no mode ever sees.")
     files: OneOrMore[Name] = Field([], description="Further files or directories that both checks need.")

@@ -28,7 +28,7 @@ class User(Spec):
     instructions: str = Field("", description="Its system prompt.")
     stop: Name = Field("###STOP###", description="What it says to end the conversation.")
     max_turns: int = Field(10, ge=1, le=1000, description="How often it may speak.")
-    thinking: Thinking = "off"
+    thinking: Thinking = Field("off", description="How much it may reason.")
     says: OneOrMore[str] = Field([], description="Fixed messages, one a turn, in place of a model.")
 
     @model_validator(mode="after")
@@ -52,7 +52,7 @@ class ConversationSpec(AttachingSpec):
     tools: Any = Field(None, description="Function definitions, or a column or file of them. None is run.")
     toolbox: Name | None = Field(None, description="file.py:Class, whose tools run.")
     toolbox_files: OneOrMore[Name] = Field([], description="Files that it reads, for the hashes to cover.")
-    user: User | None = None
+    user: User | None = Field(None, description="Who answers the agent.")
     reference: Any = Field(None, description="A right reply, or the turns of a right conversation.")
     wrong: OneOrMore[Any] = Field([], description="Plausible wrong ones, each written as the reference is.")
 

@@ -29,9 +29,18 @@ class TranscriptionSpec(TaskSpec):
     prompt: str = Field("", description="For a chat model or a program. Default: it asks for what is scored.")
     audio: Name = Field(description="The recording.")
     transcript: Name = Field(description="What it holds: a .txt, .rttm, .stm, .srt, .vtt or .json file.")
-    normalize: Normalization = Field("basic", description="Applied to both sides before words are compared.")
-    collar: float = Field(0, ge=0, le=60, description="The seconds around a turn's boundary that der skips.")
-    max_error: dict[Rate, float] = Field({}, description="The rates up to which a cell passes.")
+    normalize: Normalization = Field(
+        "basic", description="Whisper's rules for any language or for English, applied to both sides."
+    )
+    collar: float = Field(
+        0,
+        ge=0,
+        le=60,
+        description="The seconds around a turn's boundary that `der` skips. NIST's 0.25 is 0.5 here.",
+    )
+    max_error: dict[Rate, float] = Field(
+        {}, description="Such as {wer: 0.2}: a cell passes up to these. Without it, tasks are only measured."
+    )
 
 
 class Transcription(TaskKind):

@@ -33,7 +33,7 @@ class TransformSpec(EvaluatedSpec, AttachingSpec):
     warns_of_placeholders = True
 
     input: Name | None = Field(None, description="A text file that is inlined after the prompt.")
-    match: Match | None = None
+    match: Match | None = Field(None, description="One text scorer: `exact` unless it has a `type`.")
 
 
 class Transform(TaskKind):

@@ -37,23 +37,30 @@ _GIT_SECONDS = 600
 class SweBenchSpec(Spec):
     """A task.yaml that says how to run a file of instances. Its texts can use an instance's columns."""
 
-    schema_version: SchemaVersion = 2
+    schema_version: SchemaVersion = Field(2, description="The format of this file.")
     id: Name | None = Field(None, description="Names the set. Each task has its instance_id.")
-    kind: Annotated[Literal["swe-bench"], Keyword]
-    dataset: AnyDataset
-    prompt: str = _PROMPT
-    image: Name | None = Field(None, description="Default: the instance's own, or else the published one.")
+    kind: Annotated[Literal["swe-bench"], Keyword] = Field(description="Always `swe-bench`.")
+    dataset: AnyDataset = Field(description="The instances.")
+    prompt: str = Field(_PROMPT, description="Default: one line, and {{problem_statement}}.")
+    image: Name | None = Field(
+        None,
+        description="Default: the instance's. Yours needs bash, git, Python 3.7 and a clone with `base_commit`.",
+    )
     workdir: Name = Field("/testbed", pattern="^/", description="Where the image has the repository.")
     install: str | None = Field(
         None, description="Runs before the tests. Default, in your own image: nothing."
     )
     test_command: Name | None = Field(None, description="Gets the test files. Default: the repository's.")
-    log_parser: Name | None = Field(None, description="pytest, django or sympy. Default: the repository's.")
+    log_parser: Name | None = Field(
+        None,
+        description="pytest, pytest_options, pytest_v2, django, sympy, matplotlib or seaborn. Default: the "
+        "repository's.",
+    )
     network: bool = Field(False, description="Give the agent the network, where the fix can be found.")
     timeout_seconds: float = Field(1800, gt=0, description="The agent's, unless the experiment sets a time.")
-    check_timeout_seconds: float = Field(1800, gt=0)
-    memory_mb: int | None = Field(None, ge=64)
-    cpus: float | None = Field(None, gt=0)
+    check_timeout_seconds: float = Field(1800, gt=0, description="The tests' time.")
+    memory_mb: int | None = Field(None, ge=64, description="For each container.")
+    cpus: float | None = Field(None, gt=0, description="For each container.")
 
 
 def _listed(value: Any) -> Any:
