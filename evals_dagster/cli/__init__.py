@@ -32,6 +32,7 @@ COMMANDS = {
     "prefer": ("prefer", "Rate pairs yourself, blind."),
     "reduce": ("stages", "Write the reports."),
     "gate": ("gate", "Exit 0 only if a claim about the run holds."),
+    "view": ("view", "Watch runs and read their cells, in the browser."),
     "runs": ("runs", "List an experiment's runs, and plot their trend."),
     "compare": ("compare", "Set two runs side by side."),
     "query": ("query", "Run SQL over the cells, verdicts and preferences."),

@@ -1,0 +1,37 @@
+"""`evals view`"""
+
+import asyncio
+from contextlib import suppress
+
+import click
+
+from evals_dagster.cli import collector
+from evals_dagster.errors import UsageError
+from evals_dagster.project import Project
+from evals_dagster.web.view_address import running_view
+
+
+@click.command()
+@click.option(
+    "--port", type=click.IntRange(0, 65535), help="Default: the port that this project's view last had."
+)
+@click.option("--new-token", is_flag=True, help="Make the addresses that were printed before stop working.")
+def view(port: int | None, new_token: bool) -> None:
+    """Serve the project's experiments, runs and cells on this machine, and print the address."""
+    project = Project.here()
+    if running := running_view(project):
+        if new_token or port not in (None, 0, running.port):
+            raise UsageError(f"this project's view is running on port {running.port}; stop it first")
+        click.echo(f"view: {running.sign_in_url()} (already running)")
+        return
+    with suppress(KeyboardInterrupt):
+        asyncio.run(_serve(project, port, new_token))
+
+
+async def _serve(project: Project, port: int | None, new_token: bool) -> None:
+    from evals_dagster.viewer.app import serving  # Slow to import.
+
+    collector.release()
+    async with serving(project, port, renew_token=new_token) as address:
+        click.echo(f"view: {address.sign_in_url()}\nCtrl-C stops it.")
+        await asyncio.Event().wait()

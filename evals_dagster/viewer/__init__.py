@@ -1,0 +1,1 @@
+"""`evals view`: one web application for a project's experiments, runs and cells."""

@@ -1,0 +1,87 @@
+"""What the modules that add pages to the view share."""
+
+import asyncio
+import functools
+import mimetypes
+from collections.abc import Callable
+from importlib.resources import files
+
+import jinja2
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from evals_dagster.project import Project
+from evals_dagster.report.tables import templates
+from evals_dagster.spec import addresses
+from evals_dagster.store.run_store import RunStore
+from evals_dagster.web.guard import Guard
+
+PROJECT = web.AppKey("project", Project)
+TOKEN = web.AppKey("token", str)
+OWN_GUARD = web.AppKey("own_guard", Guard)
+"""Set on a sub-application, it stands in place of the view's guard for that application's routes."""
+
+EXPERIMENT = "/experiments/{experiment}"
+RUN = EXPERIMENT + "/runs/{run}"
+
+# The view shares its templates, styles and scripts with report.html.
+_PACKAGES = ("evals_dagster.viewer", "evals_dagster.report", "evals_dagster.views")
+
+
+def in_thread(handler: Callable[[web.Request], web.StreamResponse]) -> Handler:
+    """For a handler that reads the store, which would stall the other requests."""
+
+    @functools.wraps(handler)
+    async def run(request: web.Request) -> web.StreamResponse:
+        return await asyncio.to_thread(handler, request)
+
+    return run
+
+
+def store_of(request: web.Request) -> RunStore:
+    """Of a route under RUN."""
+    experiment, run_id = request.match_info["experiment"], request.match_info["run"]
+    store = RunStore.at(request.config_dict[PROJECT].runs, experiment, run_id)
+    if not store.files.list(""):
+        raise web.HTTPNotFound(text=f'"{experiment}" has no run "{run_id}".')
+    return store
+
+
+def page(request: web.Request, template: str, *, status: int = 200, **context: object) -> web.Response:
+    """The template also gets `request`, `project`, and the route's `experiment` and `run_id`, or None."""
+    known = {
+        "request": request,
+        "project": request.config_dict[PROJECT],
+        "experiment": request.match_info.get("experiment"),
+        "run_id": request.match_info.get("run"),
+    }
+    html = _templates().get_template(template).render(known | context)
+    return web.Response(
+        body=html.encode(errors="replace"), status=status, content_type="text/html", charset="utf-8"
+    )
+
+
+def error_page(request: web.Request, status: int, message: str) -> web.Response:
+    return page(request, "error.html", status=status, is_missing=status == 404, message=message)
+
+
+async def static_file(request: web.Request) -> web.Response:
+    """For a route that ends in `{name:.+}`."""
+    name = request.match_info["name"]
+    if (data := _static_files().get(name)) is None:
+        raise web.HTTPNotFound
+    return web.Response(body=data, content_type=mimetypes.guess_type(name)[0], charset="utf-8")
+
+
+@functools.cache
+def _static_files() -> dict[str, bytes]:
+    folders = [files(package) / "static" for package in _PACKAGES]
+    folders.append(files("evals_dagster.report") / "static" / "vendor")
+    return {file.name: file.read_bytes() for folder in folders for file in folder.iterdir() if file.is_file()}
+
+
+@functools.cache
+def _templates() -> jinja2.Environment:
+    environment = templates().overlay(loader=jinja2.ChoiceLoader([*map(jinja2.PackageLoader, _PACKAGES)]))
+    environment.globals = {**environment.globals, "addresses": addresses}
+    return environment
