@@ -26,6 +26,8 @@ _FILE = "schema.json"
 with warnings.catch_warnings(action="ignore"):  # The key hides a deprecated method of pydantic's.
 
     class JsonSchema(ScorerType):
+        """The reply, or its only code block, is JSON that fits the schema. No $ref is fetched."""
+
         schema: Annotated[dict[str, JsonValue] | str, BeforeValidator(as_json)] = Field(  # type: ignore[assignment]
             {}, description="The schema, or a .json or .yaml file of it. Without one, any JSON passes."
         )

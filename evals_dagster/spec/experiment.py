@@ -35,24 +35,31 @@ DEFAULT_IMAGE = "localhost/evals-agent"
 
 
 class Container(Spec):
-    image: Name = DEFAULT_IMAGE
-    digest: str | None = Field(None, pattern=r"^sha256:[0-9a-f]{64}$", examples=["sha256:<64 hex digits>"])
-    memory_mb: int = Field(2048, ge=64)
-    processes: int = Field(512, ge=16)
-    cpus: float | None = Field(None, gt=0)
+    image: Name = Field(DEFAULT_IMAGE, description="The image's name.")
+    digest: str | None = Field(
+        None,
+        pattern=r"^sha256:[0-9a-f]{64}$",
+        examples=["sha256:<64 hex digits>"],
+        description="Refuse an image with any other digest.",
+    )
+    memory_mb: int = Field(2048, ge=64, description="Its files count too.")
+    processes: int = Field(512, ge=16, description="Threads count too.")
+    cpus: float | None = Field(None, gt=0, description="Default: no limit.")
     engine: Annotated[Literal["docker", "kubernetes"], Keyword] = Field(
-        "docker", description="Where every container of the experiment runs. `docker` covers Podman."
+        "docker", description="For the whole experiment. Podman counts as Docker."
     )
 
 
 class Matrix(Spec):
-    model: OneOrMore[Name] = Field(min_length=1, description="provider/model, from models.yaml.")
-    thinking: OneOrMore[Thinking] = Field(["off"], min_length=1)
-    agent: OneOrMore[Name] = Field(["default"], min_length=1)
-    mode: OneOrMore[Name] = Field(["solo"], min_length=1, description="solo is added if left out.")
-    repetitions: int = Field(1, ge=1)
+    model: OneOrMore[Name] = Field(min_length=1, description="Each as provider/model.")
+    thinking: OneOrMore[Thinking] = Field(["off"], min_length=1, description="Thinking levels.")
+    agent: OneOrMore[Name] = Field(
+        ["default"], min_length=1, description="Names under `agents`, or mere labels."
+    )
+    mode: OneOrMore[Name] = Field(["solo"], min_length=1, description="Solo is always added.")
+    repetitions: int = Field(1, ge=1, description="How often each variant does each task.")
     baseline_repetitions: int | None = Field(
-        None, ge=1, description="Solo's, when other modes race it. Default: 12, or repetitions if more."
+        None, ge=1, description="Solo's, beside other modes. Default: 12, or `repetitions` if more."
     )
 
     @property
@@ -69,19 +76,21 @@ class Matrix(Spec):
 
 
 class LimitOverrides(Spec):
-    cell_timeout_seconds: float | None = Field(None, gt=0)
-    cell_max_tokens: int | None = Field(None, gt=0)
-    cell_max_calls: int | None = Field(None, gt=0)
+    cell_timeout_seconds: float | None = Field(None, gt=0, description="The agent's time.")
+    cell_max_tokens: int | None = Field(None, gt=0, description="Its tokens.")
+    cell_max_calls: int | None = Field(None, gt=0, description="Its model calls.")
 
 
 class CellLimits(Spec):
-    cell_timeout_seconds: float = Field(900, gt=0, description="The agent's time, over all attempts.")
-    cell_max_tokens: int | None = Field(None, gt=0)
-    cell_max_calls: int = Field(200, gt=0)
+    cell_timeout_seconds: float = Field(900, gt=0, description="The agent's time.")
+    cell_max_tokens: int | None = Field(None, gt=0, description="Its tokens.")
+    cell_max_calls: int = Field(200, gt=0, description="Its model calls.")
 
 
 class Limits(CellLimits):
-    per_model_overrides: dict[Name, LimitOverrides] = {}
+    per_model_overrides: dict[Name, LimitOverrides] = Field(
+        {}, description="Other limits, by provider/model."
+    )
 
     def for_model(self, model: str) -> CellLimits:
         overrides = self.per_model_overrides.get(model, LimitOverrides()).model_dump(exclude_none=True)
@@ -91,14 +100,14 @@ class Limits(CellLimits):
 class Budget(Spec):
     """What one run id may spend on cells and verdicts together."""
 
-    tokens: int | None = Field(None, gt=0)
-    usd: float | None = Field(None, gt=0)
+    tokens: int | None = Field(None, gt=0, description="The most tokens.")
+    usd: float | None = Field(None, gt=0, description="The most US dollars.")
 
 
 class Stop(Spec):
     """Ends a run once each comparison is shown to differ, or to lie within the margin."""
 
-    when: Annotated[Literal["decided"], Keyword] = "decided"
+    when: Annotated[Literal["decided"], Keyword] = Field("decided", description="Has no other value.")
     margin: float = Field(0.05, ge=0, description="A difference too small to matter, in the metric's unit.")
     metric: Name | None = Field(
         None, description="pass_rate, judges, or a scorer's. Default: the first there is."
@@ -118,49 +127,53 @@ class Stop(Spec):
 
 
 class JudgeSpec(Spec):
-    id: Name
-    model: Name
-    thinking: Thinking = "off"
-    rubric: Name
+    id: Name = Field(description="Its name in the report.")
+    model: Name = Field(description="provider/model.")
+    thinking: Thinking = Field("off", description="How much it may reason.")
+    rubric: Name = Field(description="The file that says what to weigh.")
 
 
 class Judging(Spec):
-    mode: Pairwise = "pairwise"
-    blinding: Annotated[Literal["randomized-ab"], Keyword] = "randomized-ab"
+    mode: Pairwise = Field("pairwise", description="Has no other value.")
+    blinding: Annotated[Literal["randomized-ab"], Keyword] = Field(
+        "randomized-ab", description="Has no other value."
+    )
     inputs: OneOrMore[JudgeInput] = Field([], description="Default: output, and diff for worktree tasks.")
     max_pairs: int | None = Field(None, ge=1, description="Compare a seeded, balanced sample of this size.")
     max_characters: int | None = Field(
         None, ge=200, description="Longer material is cut, evenly for both sides."
     )
-    seed: int = 0
+    seed: int = Field(0, description="Of the sample, the sides and the order.")
 
 
 class Human(Spec):
-    mode: Pairwise = "pairwise"
+    mode: Pairwise = Field("pairwise", description="Has no other value.")
     metrics: OneOrMore[Name] = Field([], description="Default: the task's metrics, or else the rubrics'.")
 
 
 class Provenance(Spec):
-    require_image_digest: bool = False
-    bundle: Annotated[Literal["reproducible-tar"], Keyword] = "reproducible-tar"
+    require_image_digest: bool = Field(False, description="Refuse an image that is not pinned.")
+    bundle: Annotated[Literal["reproducible-tar"], Keyword] = Field(
+        "reproducible-tar", description="Has no other value."
+    )
 
 
 class Automation(Spec):
     """What Dagster's daemon may do unasked. Everything that calls a model is off by default."""
 
-    retry_invalid: bool = False
-    max_retries: int = Field(3, ge=1, le=100)
+    retry_invalid: bool = Field(False, description="Retry invalid cells whose cause can pass.")
+    max_retries: int = Field(3, ge=1, le=100, description="Then it gives up.")
     retry_delay_seconds: float = Field(60, ge=0, description="Doubles with each retry.")
-    rerun_stale: bool = False
-    refresh_reports: bool = True
+    rerun_stale: bool = Field(False, description="Rerun the stale cells of the run id `default`.")
+    refresh_reports: bool = Field(True, description="Write a report again when its records change.")
     schedule: str | None = Field(None, description="A cron line, in UTC. Each tick makes a new run id.")
 
 
 class Sample(Spec):
     """The same tasks for every variant. A larger sample holds a smaller one."""
 
-    tasks: int = Field(ge=1)
-    seed: int = 0
+    tasks: int = Field(ge=1, description="How many.")
+    seed: int = Field(0, description="Of the draw.")
 
     @model_validator(mode="before")
     @classmethod
@@ -179,28 +192,34 @@ TaskSource = Annotated[Name | dict[str, Any], WrapValidator(_one_error)]
 
 
 class Experiment(Spec):
-    schema_version: SchemaVersion = 2
-    id: Name
-    question: str | None = None
-    independent_variables: OneOrMore[Axis] = Field([], description="Default: every axis that varies.")
-    container: Container = Container()
-    providers: Name | None = Field(None, description="Default: the project's models.yaml.")
+    schema_version: SchemaVersion = Field(2, description="The format of this file.")
+    id: Name = Field(description="Names its runs' directory and its assets.")
+    question: str | None = Field(None, description="Heads the report.")
+    independent_variables: OneOrMore[Axis] = Field(
+        [], description="The axes along which answers are paired. Default: all that vary."
+    )
+    container: Container = Field(Container(), description="Where agents and checks run.")
+    providers: Name | None = Field(
+        None, description="A file of providers, read before the project's models.yaml."
+    )
     agents: dict[Name, AnyAgent] = Field({}, description="By name: a file of instructions, or settings.")
-    matrix: Matrix
+    matrix: Matrix = Field(description="What to compare. Every combination does every task.")
     modes: dict[Name, Settings] = Field({}, description="Options by mode; `use` names a mode of your own.")
     task: OneOrMore[TaskSource] = Field(
         min_length=1, description="Task files, directories of tasks, globs, or a task's own keys."
     )
-    sample: Annotated[Sample, AlsoWritten({"type": "integer"})] | None = None
+    sample: Annotated[Sample, AlsoWritten({"type": "integer"})] | None = Field(
+        None, description="Run only some of the tasks."
+    )
     skip: OneOrMore[Name] = Field(
         [], description="The ids of tasks to leave out. The other tasks and their cells stay as they are."
     )
-    limits: Limits = Limits()
-    budget: Budget = Budget()
-    judges: list[JudgeSpec] = []
-    judging: Judging = Judging()
-    human: Human = Human()
-    provenance: Provenance = Provenance()
-    automation: Automation = Automation()
-    stop: Stop | None = None
-    terminal: TerminalSettings = TerminalSettings()
+    limits: Limits = Field(Limits(), description="For each cell, over all its attempts.")
+    budget: Budget = Field(Budget(), description="For one run id, over all its calls.")
+    judges: list[JudgeSpec] = Field([], description="Models that compare pairs of answers, blind.")
+    judging: Judging = Field(Judging(), description="What judges and raters see.")
+    human: Human = Field(Human(), description="What people rate.")
+    provenance: Provenance = Field(Provenance(), description="What a run must record.")
+    automation: Automation = Field(Automation(), description="What Dagster's daemon may do by itself.")
+    stop: Stop | None = Field(None, description="End the run once its answer is known.")
+    terminal: TerminalSettings = Field(TerminalSettings(), description="For terminal tasks.")
