@@ -8,6 +8,8 @@ _ACTIVE = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u200b\u2028-\u202e\u2060-\u2069\ufeff\ud800-\udfff]"
     r"|(?<![^\x00-\x7f])[\u200c-\u200f\U000e0000-\U000e007f]+(?![^\x00-\x7f])"
 )
+# What a spreadsheet may read as the start of a formula, in full-width forms and after spaces too.
+_FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 
 
 def printable(text: str) -> str:
@@ -21,6 +23,10 @@ def printable_lines(text: str) -> str:
 
 def visible(text: str) -> str:
     return _ACTIVE.sub(lambda found: found[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
+
+
+def spreadsheet_text(text: str) -> str:
+    return f"'{text}" if _FORMULA.match(text) else text
 
 
 def duration(seconds: float) -> str:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from evals_dagster.analysis.run import Analysis
+    from evals_dagster.records import RaterKind
     from evals_dagster.report.model import Reduction
     from evals_dagster.stats.records import VariantEntry
 
@@ -98,6 +99,26 @@ class Run:
     @property
     def preferences(self) -> "pd.DataFrame":
         return self.frames.preferences
+
+    def to_label(self, count: int, *, by_model: bool = False) -> "pd.DataFrame":
+        """The next answers of the random queue, blind. Fill in `pass` from the top, and give it to `add_labels`."""
+        from evals_dagster.api.labelling import rows_to_label
+
+        with raising_evals_errors({}):
+            return rows_to_label(self._analysis.evidence, count, "model" if by_model else "person")
+
+    def add_labels(self, rows: Any, *, rater: str, by_model: bool = False, chosen: bool = False) -> "Run":
+        """Stores labels, as `evals label --from` does, writes the reports again, and returns the run with them.
+
+        `rows` is a DataFrame, dicts or a table's path, with `cell_id`, `pass` and optionally `note`, or a dict from
+        cell id to True or False. Say `by_model` if a model gave them, and `chosen` if the cells were picked.
+        """
+        from evals_dagster.api.labelling import add_labels
+
+        with raising_evals_errors({}):
+            kind: RaterKind = "model" if by_model else "person"
+            evidence = add_labels(self._analysis.evidence, rows, rater, kind, chosen=chosen)
+            return Run(evidence, evidence.store.published.report())
 
     def gate(
         self,

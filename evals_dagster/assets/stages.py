@@ -1,4 +1,4 @@
-"""The six assets, one for each stage of the engine, and the job that materializes each."""
+"""The assets, one for each stage of the engine, and the job that materializes each."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -21,7 +21,9 @@ _DESCRIPTIONS = {
     "verdicts": "One partition is one pair of cells, compared blind and in both orders by every judge.",
     "preferences": "One partition is one pair of cells, as people rated it blind with `evals prefer`. "
     "Materializing records the ratings that are stored, and asks nobody for any.",
-    "reduction": "The findings so far, from every cell, verdict and preference that stands: "
+    "labels": "One partition is one cell, as people or a model marked its answer right or wrong with `evals label`. "
+    "Materializing records the labels that are stored, and asks nobody for any.",
+    "reduction": "The findings so far, from every cell, verdict, preference and label that stands: "
     "report.md, report.html and results.json.",
     "cell_bundles": "One partition is one cell's files, in an archive that always has the same bytes.",
     "run_manifest": "run.tar.gz, and the manifest of every bundle's digest, which `evals verify` checks.",
@@ -30,11 +32,14 @@ JOBS = {
     "cell_outputs": ("run_cells", "Runs the cells that are missing, stale or invalid."),
     "verdicts": ("judge_pairs", "Has the judges compare the pairs that lack a verdict."),
     "preferences": ("record_preferences", "Records the ratings that people gave."),
+    "labels": ("record_labels", "Records the labels that people or a model gave."),
     "reduction": ("reduce", "Writes the reports from what is stored."),
     "cell_bundles": ("bundle_cells", "Writes a bundle for each cell."),
     "run_manifest": ("bundle_run", "Writes the run's bundle and the manifest."),
 }
 _PAID = ("cell_outputs", "verdicts")
+_AFTER_CELLS = ("cell_bundles", "labels")
+"""They have the cells' partitions, and each needs a run of its own."""
 _WHOLE = ("reduction", "run_manifest")
 
 
@@ -60,8 +65,8 @@ def _partitioned(graph: Graph, stage: Stage, source: EventSource) -> dg.AssetsDe
     """One run serves a whole range, and records each partition as it ends."""
     inputs, description = graph.inputs(stage), _DESCRIPTIONS[stage]
     deps, policy = inputs.dependencies(), dg.BackfillPolicy.single_run()
-    if stage == "cell_bundles":
-        policy = BackfillPolicy(len(inputs.partitions) + 1)
+    if stage in _AFTER_CELLS:
+        policy = BackfillPolicy(len(inputs.partitions) + 1 + _AFTER_CELLS.index(stage))
     if stage == "verdicts" and not graph.outline.judges:
         description += " This experiment lists no judges, so there is nothing to record."
 
@@ -85,7 +90,7 @@ def _partitioned(graph: Graph, stage: Stage, source: EventSource) -> dg.AssetsDe
 
 def _whole(graph: Graph, stage: Stage, source: EventSource) -> dg.AssetsDefinition:
     if stage == "reduction":
-        deps, checks = ["cell_outputs", "verdicts", "preferences"], graph.outline.checks
+        deps, checks = ["cell_outputs", "verdicts", "preferences", "labels"], graph.outline.checks
     else:
         deps, checks = ["cell_bundles", "reduction"], {"bundles_valid": "The bundles pass `evals verify`."}
     spec = dg.AssetSpec(

@@ -24,7 +24,7 @@ def build_refresh_reports(watch: Watch, job: dg.JobDefinition) -> dg.SensorDefin
     @dg.sensor(
         **watch.sensor("refresh_reports", on=watch.plan.experiment.automation.refresh_reports),
         job=job,
-        description="Reduces and bundles a run id again when its cells, verdicts or preferences change. "
+        description="Reduces and bundles a run id again when its cells, verdicts, preferences or labels change. "
         "Calls no model.",
     )
     def refresh_reports(context: dg.SensorEvaluationContext) -> Iterator[Any]:
@@ -48,7 +48,9 @@ def build_refresh_reports(watch: Watch, job: dg.JobDefinition) -> dg.SensorDefin
 
 def _wants_reports(store: RunStore) -> bool:
     """The code location knows nothing of --modes and --trials, and would report on other cells."""
-    begun = store.has("judgments") or store.has("preferences") or store.has("report.html")
+    begun = (
+        store.has("judgments") or store.has("preferences") or store.has("labels") or store.has("report.html")
+    )
     return begun and not any(made.overridden for made in store.invocations())
 
 

@@ -30,6 +30,7 @@ COMMANDS = {
     "grade": ("stages", "Score stored outputs, without running their agents again."),
     "judge": ("stages", "Collect blinded verdicts from the judge models."),
     "prefer": ("prefer", "Rate pairs yourself, blind."),
+    "label": ("label", "Mark answers right or wrong, to check the scorers."),
     "reduce": ("stages", "Write the reports."),
     "gate": ("gate", "Exit 0 only if a claim about the run holds."),
     "view": ("view", "Watch runs and read their cells, in the browser."),

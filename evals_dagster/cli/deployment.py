@@ -159,6 +159,8 @@ def _restore(target: Target) -> None:
     cells = sum(result.outcome.status != "invalid" for result in evidence.outputs.values())
     verdicts = sum(not verdict.infrastructure_error for verdict in evidence.verdicts)
     parts = [f"cells {cells:,}", f"verdicts {verdicts:,}", f"preferences {len(evidence.preferences):,}"]
+    if evidence.labels:
+        parts.append(f"labels {len(evidence.labels):,}")
     made = {"the reduction": store.published.report(), "the bundles": store.published.manifest()}
     parts += [name for name, content in made.items() if cells and content]
     click.echo(f"{store}: {', '.join(parts)}")

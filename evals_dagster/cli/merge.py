@@ -20,7 +20,7 @@ def merge(target: Target, bundles: tuple[Path, ...]) -> None:
     merged = merge_bundles(plan, store, bundles)
     click.echo(
         f"merged into {store}: cells {merged.cells:,} (and {merged.present:,} held already), "
-        f"verdicts {merged.verdicts:,}, preferences {merged.preferences:,}"
+        f"verdicts {merged.verdicts:,}, preferences {merged.preferences:,}, labels {merged.labels:,}"
     )
     click.echo(f"the run has {len(Evidence(plan, store).outputs):,} of its {len(plan.cells):,} cells")
     if merged.unlocked:

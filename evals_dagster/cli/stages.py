@@ -43,10 +43,17 @@ def run(target: Target, filters: tuple[str, ...], no_grade: bool, **settings: An
 @takes_experiment
 @rerun_option
 @filter_option
+@click.option(
+    "--labelled", is_flag=True, help="Only the answers that have a label: a cheap test of an edited rubric."
+)
 @sandbox_option
-def grade(target: Target, filters: tuple[str, ...], **settings: Any) -> None:
+def grade(target: Target, filters: tuple[str, ...], labelled: bool, **settings: Any) -> None:
     """Score the stored outputs of EXPERIMENT. Calls no model but a rubric's grader."""
     target.require_run()
+    if labelled:
+        if not (names := sorted({label.cell_id for label in target.evidence().labels})):
+            raise UsageError("no answer has a label; `evals label` adds some")
+        filters = (*filters, f"cell_id={','.join(names)}")
     with target.session(filters=list(filters), generate=False, **settings) as session:
         session.run("cell_outputs")
     found = session.cells

@@ -8,11 +8,11 @@ It works on any thread, even one whose event loop is running, and leaves logging
 directory alone. Bad input and failed stages raise EvalsError. Whatever stops it, all that was paid for is stored.
 """
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack, closing
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
-from evals_dagster.engine import bundles, cells, pairs, reduction
+from evals_dagster.engine import bundles, cells, labels, pairs, reduction
 from evals_dagster.engine.context import Context, StageRequest
 from evals_dagster.engine.events import Event, Stage, StageEnded, StageStarted
 from evals_dagster.engine.head_start import HeadStart
@@ -23,10 +23,18 @@ from evals_dagster.redaction import redacting_errors
 from evals_dagster.spec.plan import Plan
 from evals_dagster.store.run_store import RunStore
 
+if TYPE_CHECKING:
+    from evals_dagster.execution.reviewing import Review
+    from evals_dagster.records.transcript import Role
+    from evals_dagster.spec.providers import Endpoint
+
 _STAGES: dict[Stage, Callable[[Context, StageRequest], Generator[Event]]] = {
-    "cell_outputs": cells.cell_outputs,
+    "cell_outputs": lambda context, request: labels.with_agreement(
+        context, cells.cell_outputs(context, request)
+    ),
     "verdicts": pairs.verdicts,
     "preferences": pairs.preferences,
+    "labels": labels.labels,
     "reduction": reduction.reduction,
     "cell_bundles": bundles.cell_bundles,
     "run_manifest": bundles.run_manifest,
@@ -61,6 +69,14 @@ class Engine:
     def stage(self, stage: Stage, request: StageRequest) -> Generator[Event]:
         """One stage, perhaps for only some cells or pairs."""
         return self._open.enter_context(closing(self._stage(stage, request)))
+
+    def review(
+        self, role: "Role", endpoint: "Endpoint", subjects: Sequence[str], review: "Review"
+    ) -> Generator[Event]:
+        """Has a model read stored cells, as for labels. Its calls count against the run's budget."""
+        from evals_dagster.engine.reviews import run_review  # Slow to import.
+
+        return self._open.enter_context(closing(run_review(self._context, role, endpoint, subjects, review)))
 
     def order(self, first: Stage, last: Stage) -> Order:
         """For a caller that has each stage run elsewhere."""

@@ -6,13 +6,15 @@ from typing import Any, Literal, get_args
 
 from evals_dagster.blame import Cause
 
-Stage = Literal["cell_outputs", "verdicts", "preferences", "reduction", "cell_bundles", "run_manifest"]
+Stage = Literal[
+    "cell_outputs", "verdicts", "preferences", "labels", "reduction", "cell_bundles", "run_manifest"
+]
 STAGES: tuple[Stage, ...] = get_args(Stage)
 
 WHOLE = ""
 """A key is a cell's or a pair's id. This is the one key of the stages `reduction` and `run_manifest`."""
 NOTHING = "INITIAL"
-"""The version of a pair that has no judge or no rating. Dagster assumes it where there is no record."""
+"""The version of a pair with no judge or rating, or a cell with no label. Dagster assumes it if there is no record."""
 SKIPPED = "SKIPPED"
 """The version of a cell or pair that a stopping rule did not need."""
 

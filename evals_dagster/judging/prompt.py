@@ -2,14 +2,15 @@
 
 import json
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from evals_dagster.judging.material import PART_TITLES, Material, is_one_part
 from evals_dagster.records import Pick, Presentation, Side
 from evals_dagster.scorers.lenient_json import Found, UnreadableJson, find_objects
 from evals_dagster.spec.digest import digest_of, short
-from evals_dagster.spec.media import PICTURE_TYPES, input_needed
+from evals_dagster.spec.files import Tree
+from evals_dagster.spec.media import PICTURE_TYPES, input_needed, named_as
 from evals_dagster.spec.rubric import Rubric
 from evals_dagster.views.blocks import Media, Text, View, media_in
 from evals_dagster.views.text import text_of
@@ -28,7 +29,12 @@ _FILE_BYTES = 8_000_000
 
 
 def media_for_judge(material: Material, order: tuple[Side, Side], inputs: Collection[str]) -> list[Media]:
-    """The first few that its model takes, of the task and of each response, captioned with whose they are."""
+    first, second = ([block for view in material.sides[side].values() for block in view] for side in order)
+    return media_to_send({"Task": material.source, "Response A": first, "Response B": second}, inputs)
+
+
+def media_to_send(views: Mapping[str, View], inputs: Collection[str]) -> list[Media]:
+    """Of each view, the first few that a model with these inputs takes, captioned with the view's name."""
 
     def is_sent(media: Media) -> bool:
         if (needed := input_needed(media.file)) not in inputs:
@@ -37,15 +43,15 @@ def media_for_judge(material: Material, order: tuple[Side, Side], inputs: Collec
             return media.type in PICTURE_TYPES and media.content.size <= _PICTURE_BYTES
         return media.content.size <= _FILE_BYTES
 
-    views = [
-        material.source,
-        *([b for view in material.sides[side].values() for b in view] for side in order),
-    ]
     return [
         media._replace(caption=" ".join(f"{owner}: {media.caption}".split()).rstrip(":"))
-        for owner, view in zip(("Task", "Response A", "Response B"), views, strict=True)
+        for owner, view in views.items()
         for media in list(filter(is_sent, media_in(view)))[:_PICTURES]
     ]
+
+
+def as_attachments(media: Sequence[Media]) -> Tree:
+    return Tree.of({named_as(f"{n:02}", each.type): each.content.data for n, each in enumerate(media, 1)})
 
 
 def judge_prompt(

@@ -16,6 +16,7 @@ from evals_dagster.execution.workers import work_through
 from evals_dagster.judging.material import Material, material_of
 from evals_dagster.judging.prompt import (
     RETRY,
+    as_attachments,
     judge_prompt,
     media_for_judge,
     parse_presentation,
@@ -28,7 +29,7 @@ from evals_dagster.records.transcript import addresses_of
 from evals_dagster.scorers.lenient_json import UnreadableJson
 from evals_dagster.spec.cells import image_of
 from evals_dagster.spec.files import Tree
-from evals_dagster.spec.media import input_needed, named_as
+from evals_dagster.spec.media import input_needed
 from evals_dagster.spec.pairs import Pair
 from evals_dagster.spec.plan import Judge
 from evals_dagster.store.evidence import Evidence
@@ -190,9 +191,7 @@ class _Hearing:
     async def _hear(self, order: tuple[Side, Side]) -> Presentation:
         pictures = _pictures(self._judge, self._material, order)
         prompt = asked = judge_prompt(self._material, order, self._judge.rubric, pictures)
-        files = Tree.of(
-            {named_as(f"{n:02}", each.type): each.content.data for n, each in enumerate(pictures, 1)}
-        )
+        files = as_attachments(pictures)
         texts: list[str] = []
         for number in (1, 2):
             reply = await self._ask(asked, files, f"{self._hash}-{order[0]}-{number}", number)

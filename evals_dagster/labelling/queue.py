@@ -1,6 +1,6 @@
 """The random queue of answers to label, and which labels are a random sample."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
@@ -27,15 +27,18 @@ class Labelled:
 def queue_of(evidence: Evidence) -> Iterator[Cell]:
     """Tasks in a seeded order, each with one answer of every variant, in a seeded order of its own.
 
-    A place depends on ids alone, so no grade moves a cell, and new tasks and variants fall in between the others.
+    Further repetitions follow in further rounds. A place depends on ids alone, so no grade moves a cell, and new
+    tasks and variants fall in between the others.
     """
     seed = evidence.plan.experiment.judging.seed
-    tasks: dict[str, dict[Variant, Cell]] = defaultdict(dict)
+    seen: Counter[tuple[str, Variant]] = Counter()
+    groups: dict[tuple[int, str], list[Cell]] = defaultdict(list)
     for cell in map(evidence.plan.cells.__getitem__, evidence.answers):
         # Repetitions are alike, so the first is a random one, and it stays the first when more are added.
-        tasks[cell.task.id].setdefault(cell.variant, cell)
-    for task in sorted(tasks, key=lambda task: digest_of("label", seed, task)):
-        yield from sorted(tasks[task].values(), key=lambda cell: digest_of("label", seed, cell.id))
+        seen[cell.task.id, cell.variant] += 1
+        groups[seen[cell.task.id, cell.variant], cell.task.id].append(cell)
+    for turn, task in sorted(groups, key=lambda group: (group[0], digest_of("label", seed, group[1]))):
+        yield from sorted(groups[turn, task], key=lambda cell: digest_of("label", seed, cell.id))
 
 
 def labelled(evidence: Evidence, kind: RaterKind) -> dict[str, Labelled]:

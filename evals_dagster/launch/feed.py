@@ -54,8 +54,8 @@ class Feed:
         return None
 
     def is_superseded(self, started: StageStarted) -> bool:
-        """Ratings that come in a burst need only one run."""
-        if started.stage != "preferences":
+        """Ratings or labels that come in a burst need only one run."""
+        if started.stage not in ("preferences", "labels"):
             return False
         later = next((each for each in self._waiting if isinstance(each, Setup | StageStarted)), None)
         return isinstance(later, StageStarted) and later.stage == started.stage

@@ -8,8 +8,10 @@ import dagster as dg
 
 from evals_dagster.assets.graph import Graph
 from evals_dagster.assets.inputs import INPUT_POINTER, Upstream
+from evals_dagster.engine.events import Stage
 
 _PAGE = 1000
+_TRACED: tuple[Stage, ...] = ("cell_outputs", "verdicts", "preferences", "labels")
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Lineage:
         self._instance = instance
         self._graph = graph
         self._run_id = run_id
-        inputs = (graph.inputs("cell_outputs"), graph.inputs("verdicts"), graph.inputs("preferences"))
+        inputs = map(graph.inputs, _TRACED)
         self._upstreams = {each.key: each.upstreams for each in inputs}
 
     def of(self, asset: str, partition: str) -> list[Origin]:
@@ -38,8 +40,8 @@ class Lineage:
 
     def of_report(self) -> list[Origin]:
         """Its inputs are not traced further, since there may be thousands."""
-        outline, key = self._graph.outline, self._graph.key("reduction")
-        made_from = {"cell_outputs": outline.cells, "verdicts": outline.pairs, "preferences": outline.pairs}
+        key = self._graph.key("reduction")
+        made_from = {stage: self._graph.inputs(stage).partitions for stage in _TRACED}
         for record in self._newest(key, None):
             inputs = [
                 _origin(found, ())

@@ -13,10 +13,11 @@ from evals_dagster.provenance.archive import BundleError, unpack
 from evals_dagster.provenance.bundles import OpenedCell, open_cell, parsed, read_bundled
 from evals_dagster.provenance.cell_checks import CellCheck
 from evals_dagster.provenance.record_checks import is_sound
-from evals_dagster.records import Invocation, Preference, Result, Verdict
+from evals_dagster.records import Invocation, Label, Preference, Result, Verdict
 from evals_dagster.spec.files import shown
 from evals_dagster.spec.names import directory_name
 from evals_dagster.spec.plan import Plan
+from evals_dagster.store.atomic import record_bytes
 from evals_dagster.store.evidence import Evidence
 from evals_dagster.store.history import HISTORY
 from evals_dagster.store.journal import TRANSCRIPT, Journal
@@ -36,8 +37,9 @@ class Merged:
     """Cells that named a lock which is not this run's, and now name none."""
     verdicts: int = 0
     preferences: int = 0
+    labels: int = 0
     left_out: list[str] = field(default_factory=list)
-    """Verdicts and preferences on other outputs, or on a pair where the run has another."""
+    """Verdicts, preferences and labels on other outputs, or on a pair where the run has another."""
 
 
 def merge_bundles(plan: Plan, store: RunStore, sources: Sequence[Path]) -> Merged:
@@ -52,7 +54,7 @@ def merge_bundles(plan: Plan, store: RunStore, sources: Sequence[Path]) -> Merge
                 f"{shown(first) if first else store}; leave one out, or merge under a new --run-id"
             )
         cells[result.cell_id] = path
-    records: list[Verdict | Preference | Invocation] = []
+    records: list[Verdict | Preference | Label | Invocation] = []
     ledgers = [
         (path.name.removeprefix(LEDGER_PREFIX), read_bundled(path, limits.RUN_BUNDLE_BYTES))
         for path in _ledger_files(sources, archives)
@@ -85,6 +87,7 @@ def merge_bundles(plan: Plan, store: RunStore, sources: Sequence[Path]) -> Merge
         elif isinstance(record, Verdict):
             _add_verdict(evidence, in_version(record, version), merged)
     _add_preferences(evidence, [record for record in records if isinstance(record, Preference)], merged)
+    _add_labels(evidence, [record for record in records if isinstance(record, Label)], merged)
     store.files.close()
     return merged
 
@@ -162,10 +165,13 @@ def _add_cell(
     return journal
 
 
-def _records_in(path: Path, files: Mapping[str, bytes]) -> Iterator[Verdict | Preference | Invocation]:
-    kinds: Mapping[str, type[Verdict | Preference | Invocation]] = {
+def _records_in(
+    path: Path, files: Mapping[str, bytes]
+) -> Iterator[Verdict | Preference | Label | Invocation]:
+    kinds: Mapping[str, type[Verdict | Preference | Label | Invocation]] = {
         "judgments": Verdict,
         "preferences": Preference,
+        "labels": Label,
         "invocations": Invocation,
     }
     for name, data in files.items():
@@ -196,3 +202,16 @@ def _add_preferences(evidence: Evidence, preferences: list[Preference], merged: 
             merged.preferences += 1
         elif held.get(key) != preference:
             merged.left_out.append(f"the preference of {preference.rater.id} on {preference.pair_id}")
+
+
+def _add_labels(evidence: Evidence, labels: list[Label], merged: Merged) -> None:
+    """Labels never rival each other: all are kept, and each rater's latest counts."""
+    held, new = set(map(record_bytes, evidence.store.labels())), []
+    for label in labels:
+        if evidence.answers.get(label.cell_id) != label.answer_digest:
+            merged.left_out.append(f"the label of {label.rater.id} on {label.cell_id}")
+        elif (content := record_bytes(label)) not in held:
+            held.add(content)
+            new.append(label)
+    evidence.store.save_labels(new)
+    merged.labels = len(new)

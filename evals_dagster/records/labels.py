@@ -25,7 +25,7 @@ class LabelRater(Record):
 
 
 class Label(Record):
-    """labels/<rater>/<cell_id>.<digest>.json, which is never changed. A rater's later label supersedes it."""
+    """labels/<rater>/<cell_id>/<digest>.json, which is never changed. A rater's later label supersedes it."""
 
     schema_version: Literal[1] = 1
     cell_id: str

@@ -11,7 +11,13 @@ from evals_dagster.report.tables import Section, Table, section, table
 from evals_dagster.stats.records import Variant
 
 _MOST_VARIANT_COLUMNS = 6
-_ROLES = {"agent": "Agents", "judge": "Judges", "grader": "Graders", "user": "Simulated users"}
+_ROLES = {
+    "agent": "Agents",
+    "judge": "Judges",
+    "grader": "Graders",
+    "user": "Simulated users",
+    "labeller": "Labelling models",
+}
 _CAUSE_BY_STATUS: dict[str | None, Cause] = {
     "empty": "empty",
     "timeout": "timeout",

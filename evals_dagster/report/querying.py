@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,6 +13,7 @@ from pydantic_core import from_json, to_json
 
 from evals_dagster.analysis.wording import count, shortened
 from evals_dagster.errors import UsageError
+from evals_dagster.printable import spreadsheet_text
 from evals_dagster.report.frames import Frames
 from evals_dagster.report.tables import Table, markdown_table, terminal_table
 
@@ -21,8 +21,6 @@ _TABLES = "cells, metrics, verdicts, preferences and figures"
 _JSON_COLUMNS = ("scores", "metrics", "metric_values", "groups", "data")
 _SHOWN_ROWS = 1000
 _SHOWN_CHARACTERS = 80
-# What a spreadsheet may read as the start of a formula, in full-width forms and after spaces too.
-_FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 
 
 def rows_as(form: str, frames: Frames, sql: str) -> bytes:
@@ -83,7 +81,7 @@ def _separated(relation: duckdb.DuckDBPyRelation, separator: str) -> str:
 
 
 def _inert(value: object) -> object:
-    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+    return spreadsheet_text(value) if isinstance(value, str) else value
 
 
 def _shown(value: object) -> str:

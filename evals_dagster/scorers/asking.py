@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from evals_dagster.errors import InfrastructureError
-from evals_dagster.scorers.base import Grading, Question
+from evals_dagster.scorers.base import Ask, Question
 from evals_dagster.scorers.feedback import shortened
 from evals_dagster.scorers.lenient_json import UnreadableJson
 from evals_dagster.spec.digest import digest_of, short
@@ -35,7 +35,7 @@ def data_blocks(texts: Mapping[str, str], cut_to: int = sys.maxsize) -> list[str
     return [fence.warning, *blocks]
 
 
-async def ask_until_readable(grading: Grading, question: Question, read: Callable[[str], T]) -> T:
+async def ask_until_readable(ask: Ask, question: Question, read: Callable[[str], T]) -> T:
     """Asks twice at most. `read` raises UnreadableJson."""
 
     def is_readable(reply: str) -> bool:
@@ -46,7 +46,7 @@ async def ask_until_readable(grading: Grading, question: Question, read: Callabl
 
     prompt = question.prompt
     for _ in range(2):
-        reply = await grading.ask(replace(question, prompt=prompt, is_answered_by=is_readable))
+        reply = await ask(replace(question, prompt=prompt, is_answered_by=is_readable))
         try:
             return read(reply)
         except UnreadableJson as error:

@@ -99,7 +99,7 @@ class Faithfulness(ScorerType):
             ]
         )
         claims = await ask_until_readable(
-            grading,
+            grading.ask,
             Question(self.model, prompt, self.thinking, _CLAIMS),
             partial(read_claims, graded=f"{context}\n{reply}"),
         )

@@ -117,7 +117,7 @@ class Rubric(ScorerType):
         question = Question(
             self.model, prompt, self.thinking, self._schema(), attachments=files, recordings=recordings
         )
-        passed, score, rationale = await ask_until_readable(grading, question, read)
+        passed, score, rationale = await ask_until_readable(grading.ask, question, read)
         passed = passed and score >= self.threshold
         # The rationale can quote the criteria, and so the right answer. No mode is told it.
         return Check(passed=passed, score=score, output="Passed." if passed else "Failed.", reason=rationale)

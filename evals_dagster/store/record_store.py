@@ -7,9 +7,19 @@ from typing import TypeVar
 from pydantic import ValidationError
 
 from evals_dagster.errors import EvalsError
-from evals_dagster.records import Invocation, Label, Preference, Record, UnfinishedWork, Verdict, migration
+from evals_dagster.records import (
+    Invocation,
+    Label,
+    LabelRater,
+    Preference,
+    Record,
+    UnfinishedWork,
+    Verdict,
+    migration,
+)
+from evals_dagster.records.labels import latest_labels
 from evals_dagster.spec.digest import digest_bytes, short
-from evals_dagster.spec.names import directory_name
+from evals_dagster.spec.names import directory_name, rater_identity
 from evals_dagster.spec.plan import Overrides, Plan
 from evals_dagster.store.atomic import record_bytes
 from evals_dagster.store.base import CopyOf, Store, awaited, find
@@ -20,7 +30,7 @@ from evals_dagster.store.journal import TRANSCRIPT, Journal
 from evals_dagster.store.ledger import Charge, Ledger, ledger_bytes, ledger_keys
 from evals_dagster.store.plans import Plans
 
-LABELS = "labels/*/*.json"
+LABELS = "labels/*/*/*.json"
 _REPLACED = "record.json"
 CELLS_CHANGED, _OTHERS_CHANGED = ".cells-changed", ".changed"
 
@@ -108,10 +118,25 @@ class RecordStore:
         return {folder.split("/")[-2] for folder in find(self.files, f"{HISTORY}/preferences/*/*/")}
 
     def labels(self) -> list[Label]:
-        """All that were ever given. Each has a file of its own that never changes, so it is read only once."""
-        keys = find(self.files, LABELS)
-        self._labels = {key: self._labels.get(key) or self._read(Label, key) for key in keys}
-        return list(filter(None, self._labels.values()))
+        """All that were ever given, the superseded ones too."""
+        return list(filter(None, map(self._label, find(self.files, LABELS))))
+
+    def last_label(self, rater: LabelRater, cell_id: str, answer_digest: str) -> Label | None:
+        """The rater's last word on this answer, which may be a withdrawal."""
+        keys = find(self.files, f"{_labels_folder(rater, cell_id)}/*.json")
+        given = latest_labels(filter(None, map(self._label, keys)))
+        wanted = rater.key, answer_digest
+        return next((label for label in given if (label.rater.key, label.answer_digest) == wanted), None)
+
+    def damaged_labels(self) -> list[str]:
+        """Where they lie, for messages."""
+        return [self.files.where(key) for key in find(self.files, LABELS) if not self._label(key)]
+
+    def _label(self, key: str) -> Label | None:
+        """Each has a file of its own that never changes, so it is read only once."""
+        if (label := self._labels.get(key)) is None:
+            label = self._labels[key] = self._read(Label, key)
+        return label
 
     def save_labels(self, labels: Sequence[Label]) -> None:
         """A label's key holds its digest, so raters who work at once need no lock and overwrite nothing."""
@@ -195,8 +220,12 @@ def _key_of(record: Verdict | Preference | Label | Invocation) -> str:
         return _preference_key(record.rater.id, record.pair_id)
     if isinstance(record, Label):
         digest = short(digest_bytes(record_bytes(record)), 16)
-        return f"labels/{directory_name(record.rater.id)}/{record.cell_id}.{digest}.json"
+        return f"{_labels_folder(record.rater, record.cell_id)}/{digest}.json"
     return f"invocations/{record.dagster_run_id}.{record.stage}.json"
+
+
+def _labels_folder(rater: LabelRater, cell_id: str) -> str:
+    return f"labels/{directory_name(rater_identity(rater.id))}/{cell_id}"
 
 
 def _verdict_key(judge_id: str, pair_id: str) -> str:

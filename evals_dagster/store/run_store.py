@@ -208,6 +208,12 @@ class RunStore(RecordStore):
         """The journal of the calls that grade a claimed cell, which are no part of its transcript."""
         return self._journal(_journal_key(f"grades/{cell_id}"), within=_journal_key(cell_id))
 
+    def claim_review(self, role: str, model: str, subject: str) -> Journal | None:
+        """The journal of the calls in which a model reads stored work, such as a cell that it labels."""
+        return self._journal(
+            _journal_key(f"reviews/{role}/{directory_name(model)}/{directory_name(subject)}")
+        )
+
     def claim_calls(self, cell: Journal, key: str) -> Journal | None:
         """The journal of the calls within one unfinished attempt of a claimed cell."""
         return self._journal(_journal_key(f"calls/{cell.name}.{key}"), within=cell.claim.key)

@@ -9,6 +9,7 @@ JOBS = [
     "run_cells",
     "judge_pairs",
     "record_preferences",
+    "record_labels",
     "reduce",
     "bundle_cells",
     "bundle_run",

@@ -33,7 +33,7 @@ def test_the_queue_has_each_variant_once_a_task_in_no_fixed_order_and_keeps_it_a
 
     run_to_label(project, 14, {"model": ["p/arbiter", "p/beta", "p/alpha"], "repetitions": 2})
     after, known = [cell.id for cell in queue(project)], [cell.id for cell in before]
-    assert len(after) == 14 * 3
+    assert [name[-2:] for name in after] == ["r1"] * 14 * 3 + ["r2"] * 14 * 3
     assert [name for name in after if name in known] == known
 
 
@@ -82,7 +82,7 @@ def test_raters_at_once_lose_nothing(project, either_store):
     with ThreadPoolExecutor() as pool:
         list(pool.map(work, sessions))
     assert sorted(label.note for label in evidence_of(project).labels) == sorted("abc" * 4)
-    assert sessions[0].progress() == (4, 4, 4)
+    assert sessions[0].progress() == (4, 4, 4, 0)
     assert session_of(project, "d").next() is None
 
 
@@ -93,10 +93,10 @@ def test_an_undone_label_stops_counting_and_its_file_is_kept(project):
     session.label(first.token, "wrong", "Off by one.")
     undone = session.undo()
     assert (undone.token, undone.value, undone.note) == (first.token, "wrong", "Off by one.")
-    assert session.progress() == (2, 0, 0) and session.undo() is None
+    assert session.progress() == (2, 0, 0, 2) and session.undo() is None
     session.label(undone.token, "right")
     assert [label.value for label in evidence_of(project).labels] == ["right"]
-    assert len(list(project.run_directory().glob("labels/one/*.json"))) == 3
+    assert len(list(project.run_directory().glob("labels/one/*/*.json"))) == 3
 
 
 def test_a_rater_sees_neither_the_variant_nor_the_grade(project):

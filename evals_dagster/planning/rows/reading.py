@@ -130,7 +130,7 @@ def read_rows(
             files = _files(pattern, directory, len(dataset.file) > 1)
         for path, label in files:
             name = f"{pinned}/{path.relative_to(directory)}" if pinned else shown(path)
-            suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+            suffix = _suffix_of(path)
             if suffix not in _KEYS and not dataset.separator:
                 problem = (
                     f"cannot read {name} as a dataset; save it as {', '.join(_KEYS)}, or give its `separator`"
@@ -153,6 +153,26 @@ def read_rows(
     for pattern in dataset.join:
         _join(found, read_rows(Dataset(file=[pattern]), document, (*at, "join"), wanted, warn))
     return found
+
+
+def read_table(path: Path, wanted: Collection[str], warn: Callable[[str], None]) -> Rows:
+    """One file that a command names, in any of a dataset's formats."""
+    if (suffix := _suffix_of(path)) not in _KEYS:
+        raise UsageError(f"cannot read {shown(path)} as a table; save it as {', '.join(_KEYS)}")
+    found = Rows(Dataset(file=[path.name]))
+    _read(found, path, suffix, Source(shown(path)), set(map(column_name, wanted)), warn)
+    return found
+
+
+def table_of_rows(rows: list[dict[str, Any]], argument: str) -> Rows:
+    """Plain rows that a program gives as this argument."""
+    found = Rows(Dataset(rows=[{}]))
+    _add(found, Source(f"argument {argument}", is_argument=True), enumerate(rows))
+    return found
+
+
+def _suffix_of(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 def _add_written(found: Rows, rows: list[dict[str, Any]], document: Document, at: KeyPath) -> None:

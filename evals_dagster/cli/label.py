@@ -1,0 +1,260 @@
+"""`evals label`: mark single answers right or wrong, so that the scorers can be checked and corrected."""
+
+import csv
+import io
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import get_args
+
+import click
+
+from evals_dagster.cli.arguments import Target, as_run_option, takes_experiment
+from evals_dagster.cli.progress import terminal_progress, warn
+from evals_dagster.errors import UsageError
+from evals_dagster.labelling.agreement import agreement_lines, agreements
+from evals_dagster.labelling.queue import queue_of, random_sample, unlabelled
+from evals_dagster.labelling.saving import save_marks
+from evals_dagster.printable import printable, spreadsheet_text
+from evals_dagster.records import LabelRater, RaterKind
+from evals_dagster.spec.cells import Cell
+from evals_dagster.spec.fields import Thinking
+from evals_dagster.spec.files import shown
+from evals_dagster.spec.plan import Plan
+from evals_dagster.store.evidence import Evidence
+
+# Each way to use the command: the option that selects it, and the others that it takes.
+_WAYS = {
+    "agreement": (),
+    "from": ("rater", "chosen"),
+    "model": ("next", "thinking"),
+    "next": ("to", "rater", "overlap"),
+}
+_BY_HAND = ("terminal", "rater", "overlap")
+
+
+@click.command()
+@takes_experiment
+@click.option("--rater", metavar="NAME", help="Stored with each label. Default: your login name.")
+@click.option("--terminal", is_flag=True, help="Label here instead of in the browser.")
+@click.option(
+    "--overlap", is_flag=True, help="Include answers that others have labelled, to see how far you agree."
+)
+@click.option("--next", "count", type=click.IntRange(min=1), metavar="N", help="Print the next N cell ids.")
+@click.option(
+    "--to",
+    "output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="With --next: write the answers to a new .csv file instead, blind, to be filled in for --from.",
+)
+@click.option(
+    "--from",
+    "table",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Take people's labels from a table with the columns cell_id, pass and optionally note.",
+)
+@click.option(
+    "--chosen", is_flag=True, help="With --from: the cells were picked, so no estimate may use them."
+)
+@click.option("--model", metavar="PROVIDER/MODEL", help="With --next: have this model label them.")
+@click.option(
+    "--thinking", type=click.Choice(get_args(get_args(Thinking)[0])), help="Of --model. Default: off."
+)
+@click.option("--agreement", is_flag=True, help="List where the scorers disagree with the labels, and why.")
+@as_run_option
+def label(
+    target: Target,
+    rater: str | None,
+    terminal: bool,
+    overlap: bool,
+    count: int | None,
+    output: Path | None,
+    table: Path | None,
+    chosen: bool,
+    model: str | None,
+    thinking: Thinking | None,
+    agreement: bool,
+) -> None:
+    """Mark answers of EXPERIMENT right or wrong, blind, from a random queue.
+
+    The report then says how often the scorers err, and corrects its figures for that. Each label is saved at once;
+    run the command again to resume.
+    """
+    _check_options()
+    evidence = target.reading()
+    if not evidence.answers:
+        raise UsageError("every cell is missing, stale or invalid; `evals run` mends those")
+    for place in sorted(evidence.store.damaged_labels()):
+        warn(f"{place} is damaged, so that label does not count")
+    if agreement:
+        _print_agreement(evidence)
+    elif table:
+        _from_table(target, evidence, table, _person(rater), chosen)
+    elif model is not None:
+        assert count
+        _by_model(target, evidence, model, thinking or "off", count)
+    elif count:
+        cells = list(islice(unlabelled(evidence, "person", _person(rater) if overlap else None), count))
+        _list_next(evidence, cells, output)
+    else:
+        _by_hand(target, _person(rater), overlap)
+
+
+def _check_options() -> None:
+    context = click.get_current_context()
+    values = {
+        option.opts[0].lstrip("-"): context.params[str(option.name)] for option in context.command.params
+    }
+    own = {*_WAYS, *_BY_HAND, *(name for names in _WAYS.values() for name in names)}
+    given = [name for name, value in values.items() if name in own and value not in (None, False)]
+    way = next((name for name in _WAYS if name in given), None)
+    for name in given:
+        if way and name not in (way, *_WAYS[way]):
+            raise UsageError(f"--{name} does not go with --{way}; leave one out")
+        if not way and name not in _BY_HAND:
+            needed = next(each for each, names in _WAYS.items() if name in names)
+            raise UsageError(f"--{name} needs --{needed}")
+    if way == "model" and "next" not in given:
+        raise UsageError("say how many answers the model is to label, as in --next 100")
+
+
+def _person(rater: str | None) -> LabelRater:
+    from evals_dagster.cli.raters import name_or_login  # Slow to import.
+
+    return LabelRater(id=name_or_login(rater))
+
+
+def _list_next(evidence: Evidence, cells: Sequence[Cell], output: Path | None) -> None:
+    if not cells:
+        warn("every answer in the queue is labelled")
+    elif output is None:
+        click.echo("\n".join(cell.id for cell in cells))
+    else:
+        _write_table(evidence, cells, output)
+
+
+def _write_table(evidence: Evidence, cells: Sequence[Cell], path: Path) -> None:
+    from evals_dagster.labelling.tables import BLIND_COLUMNS, blind_rows
+
+    if path.suffix.lower() != ".csv":
+        raise UsageError(f"--to writes CSV; name a file such as {path.stem}.csv")
+    if path.exists():
+        raise UsageError(f"{shown(path)} exists, and may hold someone's labels; name a new file")
+    writer = csv.writer(text := io.StringIO(), quoting=csv.QUOTE_ALL)
+    writer.writerow(BLIND_COLUMNS)
+    writer.writerows(map(spreadsheet_text, row.values()) for row in blind_rows(evidence, cells))
+    # Without the byte order mark, Excel reads UTF-8 as the local code page.
+    path.write_bytes(text.getvalue().encode("utf-8-sig"))
+    click.echo(
+        f"wrote {len(cells):,} answers to {shown(path)}; fill in `pass` from the top, and give it to --from"
+    )
+
+
+def _from_table(target: Target, evidence: Evidence, path: Path, rater: LabelRater, chosen: bool) -> None:
+    from evals_dagster.labelling.tables import COLUMNS, marks_in
+    from evals_dagster.planning.rows.reading import read_table
+
+    marks = marks_in(read_table(path, COLUMNS, warn), evidence, chosen=chosen)
+    added = save_marks(evidence, rater, marks)
+    changed = sum(label.revision > 1 for label in added)
+    click.echo(
+        f"labels: read {len(marks):,} by {printable(rater.id)} "
+        f"({len(added) - changed:,} new, {changed:,} changed, {len(marks) - len(added):,} held already)"
+    )
+    _record(target)
+    _summarize(target, "person")
+
+
+def _by_model(target: Target, evidence: Evidence, name: str, thinking: Thinking, count: int) -> None:
+    from evals_dagster.engine.core import Engine
+    from evals_dagster.execution.options import Options
+    from evals_dagster.labelling.by_model import label_by_model, refuse_unseen_media
+    from evals_dagster.planning.named_model import endpoint_named
+
+    endpoint = endpoint_named(target.plan, target.project.directory, name)
+    rater = LabelRater(id=endpoint.name, kind="model")
+    cells = list(islice(unlabelled(evidence, "model", rater), count))
+    if any(evidence.cheapest_outputs[cell.id].run.stub for cell in cells):
+        raise UsageError(
+            "these answers are stubs, so labelling them would be paid for nothing; `evals run` first"
+        )
+    refuse_unseen_media(endpoint, cells)
+    if any(endpoint.name in cell.task.graders for cell in cells):
+        warn(
+            f"{endpoint.name} is also the grader, and will likely repeat its errors; choose a stronger model"
+        )
+    elif any(endpoint.name == each.name for variant in target.plan.variants for each in variant.endpoints):
+        warn(f"{endpoint.name} also wrote some of the answers, and may favour those")
+    progress = terminal_progress()
+    progress.start("model labels", {endpoint.name: len(cells)})
+    try:
+        with Engine(target.plan, evidence.store, Options()) as engine:
+            work = partial(label_by_model, evidence, thinking)
+            for event in engine.review("labeller", endpoint, [cell.id for cell in cells], work):
+                progress.show(event)
+    finally:
+        progress.stop()
+        _record(target)
+    _summarize(target, "model")
+
+
+def _by_hand(target: Target, rater: LabelRater, overlap: bool) -> None:
+    from evals_dagster.cli.raters import recording, replan
+    from evals_dagster.labelling.session import LabelSession
+    from evals_dagster.labelling.terminal import label_in_terminal
+
+    plan = target.plan
+
+    def replanned() -> Plan:
+        nonlocal plan
+        plan = replan(target) or plan
+        return plan
+
+    with recording(target, "labels", lambda: plan) as changed, suppress(KeyboardInterrupt):
+        session = LabelSession(
+            plan, target.store, rater.id, overlap=overlap, replan=replanned, changed=changed
+        )
+        label_in_terminal(session)
+    click.echo()
+    _summarize(replace(target, plan=plan), "person")
+
+
+def _record(target: Target) -> None:
+    with target.session() as session:
+        session.run("labels")
+
+
+def _summarize(target: Target, kind: RaterKind) -> None:
+    evidence = target.evidence()
+    sample = {each.cell.id for own in random_sample(evidence, kind).values() for each in own}
+    given = [label for label in evidence.labels if label.rater.kind == kind]
+    whose = "labelled by people" if kind == "person" else "model-labelled"
+    click.echo(
+        f"labels: {len(sample):,} of the queue's {sum(1 for _ in queue_of(evidence)):,} answers are {whose}"
+    )
+    queued = {label.cell_id for label in given if label.source == "queue"}
+    if (late := queued - sample) and (gap := next(unlabelled(evidence, kind), None)):
+        warn(
+            f"{len(late):,} more follow a gap in the queue, and enter no estimate until it is closed; "
+            f"the first answer without a label is {gap.id}"
+        )
+    if picked := {label.cell_id for label in given} - queued:
+        click.echo(
+            f"labels: {len(picked):,} more are on cells outside the random queue, and enter no estimate"
+        )
+    for found in agreements(evidence):
+        if found.kind == kind:
+            click.echo(f"labels: {found.summary}")
+    if given:
+        click.echo("`evals reduce` puts them in the report, and --agreement lists where the scorers err")
+
+
+def _print_agreement(evidence: Evidence) -> None:
+    if not (found := agreements(evidence)):
+        remedy = "`evals grade` grades them" if evidence.labels else "leave out --agreement to label some"
+        raise UsageError(f"no graded answer is labelled right or wrong; {remedy}")
+    for each in found:
+        click.echo("\n".join(agreement_lines(evidence, each)))
