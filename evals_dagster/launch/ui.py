@@ -4,6 +4,7 @@
 application itself, on the only port that there is. The code server listens on a Unix socket.
 """
 
+import re
 import socket
 import subprocess
 import sys
@@ -11,13 +12,14 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import dagster as dg
 import uvicorn
 import yaml
-from dagster_webserver.app import create_app_from_workspace_process_context
+from dagster_webserver.webserver import DagsterWebserver
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Route
@@ -82,8 +84,20 @@ def report_route(runs: Path) -> Route:
     return Route(REPORTS_PATH + "/{run:path}", report)
 
 
+class _Webserver(DagsterWebserver[Any, Any]):
+    """Adds one script to Dagster's page."""
+
+    def index_html_endpoint(self, request: Request) -> Response:
+        page = super().index_html_endpoint(request)  # type: ignore[no-untyped-call]
+        (nonce,) = re.findall(r"'nonce-(\w+)'", page.headers["content-security-policy"])
+        script = files("evals_dagster.launch").joinpath("partition_error.js").read_text(encoding="utf-8")
+        del page.headers["content-length"]
+        html = page.body.decode().replace("</body>", f'<script nonce="{nonce}">{script}</script></body>')
+        return HTMLResponse(html, headers=page.headers)
+
+
 def _application(context: Any, project: Project, guard: Guard) -> ASGIApp:
-    app = create_app_from_workspace_process_context(context, live_data_poll_rate=2000)
+    app = _Webserver(context, live_data_poll_rate=2000).create_asgi_app()
     app.router.routes.insert(0, report_route(project.runs))
     # Dagster runs a mutation that comes in the query of a GET.
     return guarded(app, guard, acts_on_get=lambda path: path.rstrip("/") == "/graphql")

@@ -1,11 +1,11 @@
 """The view's application, and the server that runs it."""
 
 import asyncio
-import errno
 import logging
+import os
 import socket
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, nullcontext, suppress
 from dataclasses import replace
 
 from aiohttp import web
@@ -14,10 +14,13 @@ from aiohttp.typedefs import Handler
 from evals_dagster.errors import EvalsError, UsageError
 from evals_dagster.project import Project
 from evals_dagster.viewer import project_pages
+from evals_dagster.viewer.blind import routes as blind_routes
+from evals_dagster.viewer.blind.activities import StartActivity
+from evals_dagster.viewer.blind.invitations import Invitation
 from evals_dagster.viewer.pages import OWN_GUARD, PROJECT, TOKEN, error_page, static_file
 from evals_dagster.web import aiohttp_guard
 from evals_dagster.web.guard import Guard, new_token
-from evals_dagster.web.view_address import HOST, ViewAddress, announced, view_address
+from evals_dagster.web.view_address import HOST, ViewAddress, announced, running_view, view_address
 
 # Each has `add_routes(app)`.
 PAGE_MODULES = (
@@ -33,10 +36,15 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
+_PORTS_TRIED = 10
+_Prepared = Mapping[Invitation, StartActivity]
 _log = logging.getLogger(__name__)
 
 
-def application(project: Project, token: str) -> web.Application:
+def application(
+    project: Project, token: str, prepared: _Prepared | None = None, host_name: str = HOST
+) -> web.Application:
+    """Under another name than the view's own host, it has the raters' pages alone."""
     guard = Guard(token, remedy="Open the whole address that `evals view` prints.")
 
     @web.middleware
@@ -47,40 +55,66 @@ def application(project: Project, token: str) -> web.Application:
     app = web.Application(middlewares=[check, _show_errors])
     app[PROJECT], app[TOKEN] = project, token
     app.on_response_prepare.append(_add_headers)
-    app.router.add_get("/static/{name:.+}", static_file)
-    for module in PAGE_MODULES:
-        module.add_routes(app)
+    blind_routes.add_routes(app, prepared or {}, host_name)
+    if host_name == HOST:
+        app.router.add_get("/static/{name:.+}", static_file)
+        for module in PAGE_MODULES:
+            module.add_routes(app)
     return app
 
 
 @asynccontextmanager
 async def serving(
-    project: Project, port: int | None = None, *, renew_token: bool = False
+    project: Project,
+    port: int | None = None,
+    *,
+    renew_token: bool = False,
+    host: str = HOST,
+    prepared: _Prepared | None = None,
 ) -> AsyncIterator[ViewAddress]:
-    """By default on the port where the project's view last ran, or on any other if that is taken."""
-    address = view_address(project)
-    with _listen(address.port if port is None else port, or_any=port is None) as listener:
-        address = replace(
-            address, port=listener.getsockname()[1], token=new_token() if renew_token else address.token
-        )
-        runner = web.AppRunner(application(project, address.token), access_log=None, shutdown_timeout=1)
+    """By default on the port where the project's view last ran, or on the next free one, which a restart gets too.
+
+    It is the view that other commands find, unless one is running already or this is on another host.
+    """
+    saved, is_first = view_address(project), not running_view(project)
+    if renew_token:
+        saved = replace(saved, token=new_token())
+    ports = [*range(saved.port, min(saved.port + _PORTS_TRIED, 2**16)), 0] if port is None else [port]
+    with _listen(host, ports) as listener:
+        address = replace(saved, port=listener.getsockname()[1])
+        app = application(project, address.token, prepared, name_of(host))
+        runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
         await runner.setup()
         try:
             await web.SockSite(runner, listener).start()
-            with announced(project, address):
+            if is_first and host != HOST:
+                with announced(project, saved):  # Only to save the token, on which raters' addresses rest.
+                    pass
+            with announced(project, address) if is_first and host == HOST else nullcontext():
                 yield address
         finally:
             await runner.cleanup()
 
 
-def _listen(port: int, *, or_any: bool) -> socket.socket:
+def name_of(host: str) -> str:
+    """By which a browser reaches a server that listens there."""
+    return socket.gethostname() if host in ("0.0.0.0", "::") else host
+
+
+def _listen(host: str, ports: Sequence[int]) -> socket.socket:
+    """On the first of the ports that is free."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    for port in ports[:-1]:
+        with suppress(OSError, TypeError):
+            return socket.create_server((host, port), family=family)
     try:
-        return socket.create_server((HOST, port))
-    except OSError as error:
-        if or_any and error.errno == errno.EADDRINUSE:
-            return socket.create_server((HOST, 0))
+        return socket.create_server((host, ports[-1]), family=family)
+    except (OSError, TypeError) as error:  # A TypeError is a name that cannot be encoded.
+        number = getattr(error, "errno", None) or 0
+        reason = os.strerror(number) if number > 0 else "unknown host"
+        options = "--port" if host == HOST else "--port or --host"
         raise UsageError(
-            f"cannot listen on port {port}: {error.strerror}; choose another with --port"
+            f"cannot listen on {host} port {ports[0]} ({reason}); choose another {options}"
         ) from None
 
 

@@ -50,13 +50,13 @@ class Answer:
 @dataclass(frozen=True)
 class Guard:
     token: str | None
-    """None only for a port that nothing but its one client can connect to."""
+    """None only for a port that just its one client can reach, or for routes that check a secret of their own."""
     names: tuple[str, ...] = ()
     """Host names that it answers to, beside localhost and IP addresses."""
     in_path: bool = False
     """Whether each path begins with the token. If not, a browser trades `?token=` for a cookie."""
     browsers_only: bool = False
-    """Whether all that may change something must name its origin, as a browser does."""
+    """With no token: whether all that may change something must name its origin, as a browser does."""
     remedy: str = "Open the whole address that evals printed. It is new each time."
 
     def check(self, visit: Visit) -> Answer | None:
@@ -66,12 +66,10 @@ class Guard:
         if self._is_from_another_site(visit):
             return Answer(403, "This server does not answer the pages of other sites.")
         if self.token is None:
-            return None
+            return self._as_from_a_browser(visit, self.browsers_only)
         if self.in_path:
             has_token = self._is_token(visit.path.removeprefix("/").partition("/")[0])
-            return (
-                self._as_from_a_browser(visit, self.browsers_only) if has_token else Answer(403, self.remedy)
-            )
+            return None if has_token else Answer(403, self.remedy)
         scheme, _, sent = visit.headers.get("authorization", "").partition(" ")
         if scheme.lower() in _SCHEMES and self._is_token(sent.strip()):
             return None

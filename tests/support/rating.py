@@ -1,4 +1,4 @@
-"""The rating server in a thread or as the real command, and a rater who speaks to it without a browser."""
+"""The raters' pages in a thread or as the real command, and a rater who speaks to it without a browser."""
 
 import asyncio
 import json
@@ -9,9 +9,11 @@ import urllib.error
 import urllib.request
 from contextlib import contextmanager
 
-from evals_dagster.judging.rating.pool import Pool
-from evals_dagster.judging.rating.server import serving
-from evals_dagster.store.run_store import RunStore
+from yarl import URL
+
+from evals_dagster.project import Project
+from evals_dagster.viewer.app import serving
+from evals_dagster.viewer.blind.invitations import Invitation
 from tests.support.project import EXPERIMENT
 
 
@@ -31,17 +33,16 @@ def in_thread(context):
 
 
 @contextmanager
-def served(project, warn=print):
-    """The server alone, which saves starting Dagster's process."""
-    pool = Pool(project.plan(), RunStore(project.run_directory()), project.plan)
-    with in_thread(serving(pool, "127.0.0.1", 0, lambda: None, warn)) as address:
-        yield address
+def served(project, activity="rate", port=0):
+    """A rater's address on the view, which saves starting Dagster's process. `port=None` is the view's own."""
+    with in_thread(serving(Project(project.directory), port)) as view:
+        yield URL(view.url(Invitation(activity, "exp", "default").path(view.token)))
 
 
 @contextmanager
-def command(project, *arguments, stop=signal.SIGINT):
+def command(project, *arguments, name="prefer", stop=signal.SIGINT):
     """Yields the printed address, and stops the command as Ctrl-C would."""
-    with project.spawn("prefer", EXPERIMENT, "--no-open", *arguments) as process:
+    with project.spawn(name, EXPERIMENT, "--no-open", *arguments) as process:
         try:
             yield re.search(r"http://\S+", line := process.stdout.readline())[0]
         finally:

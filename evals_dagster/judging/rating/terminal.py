@@ -5,7 +5,13 @@ import sys
 import click
 
 from evals_dagster.judging.material import PART_TITLES, is_one_part
-from evals_dagster.judging.rating.desk import Answered, Ballot, Desk, Outdated, Sheet
+from evals_dagster.judging.rating.session import (
+    AlreadyAnswered,
+    Ballot,
+    PairReplaced,
+    RatingSession,
+    ShownPair,
+)
 from evals_dagster.limits import NOTE_CHARACTERS
 from evals_dagster.printable import visible
 from evals_dagster.records import Pick
@@ -18,58 +24,58 @@ _COMMANDS = {"s": "skip", "skip": "skip", "u": "undo", "undo": "undo", "q": "qui
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
-def rate_in_terminal(desk: Desk) -> None:
+def rate_in_terminal(session: RatingSession) -> None:
     """Until the rater quits, the input ends or no pair is left."""
-    sheet = desk.next()
-    while sheet:
-        _show(desk, sheet)
-        answer, undone = _ask(sheet), None
+    shown = session.next()
+    while shown:
+        _show(session, shown)
+        answer, undone = _ask(shown), None
         if isinstance(answer, Ballot):
             try:
-                desk.rate(sheet.token, answer)
+                session.rate(shown.token, answer)
                 click.echo("Saved.")
-            except (Answered, Outdated) as refusal:
+            except (AlreadyAnswered, PairReplaced) as refusal:
                 click.echo(refusal)
         elif answer == "skip":
-            desk.skip(sheet.token)
+            session.skip(shown.token)
         elif answer == "undo":
-            undone = desk.undo()
+            undone = session.undo()
             click.echo("Undone." if undone else "There is nothing to undo.")
         else:
             return
-        sheet = undone or desk.next() or _at_the_end(desk)
+        shown = undone or session.next() or _at_the_end(session)
 
 
-def _at_the_end(desk: Desk) -> Sheet | None:
+def _at_the_end(session: RatingSession) -> ShownPair | None:
     """The last answer can be a slip too."""
-    skipped = desk.tally().skipped
+    skipped = session.progress().skipped
     offer = f"; r shows the {skipped:,} skipped" if skipped else ""
     line = _read(f"No pair is left. Enter ends; u undoes{offer}: ").lower()
     if line == "r":
-        desk.revisit_skipped()
-        return desk.next()
-    return desk.undo() if _COMMANDS.get(line) == "undo" else None
+        session.revisit_skipped()
+        return session.next()
+    return session.undo() if _COMMANDS.get(line) == "undo" else None
 
 
-def _show(desk: Desk, sheet: Sheet) -> None:
-    tally = desk.tally()
-    click.secho(f"\n=== {desk.rater}: {tally.rated:,} of {tally.total:,} pairs rated ===", bold=True)
-    _quote("Task", sheet.instruction)
-    if sheet.source:
-        _quote("Input", sheet.source)
-    for letter, parts in sheet.responses.items():
+def _show(session: RatingSession, shown: ShownPair) -> None:
+    progress = session.progress()
+    click.secho(f"\n=== {session.rater}: {progress.rated:,} of {progress.total:,} pairs rated ===", bold=True)
+    _quote("Task", shown.instruction)
+    if shown.source:
+        _quote("Input", shown.source)
+    for letter, parts in shown.responses.items():
         for name, view in parts.items():
             _quote(
                 f"Response {letter}" + ("" if is_one_part(parts) else f", {PART_TITLES[name].lower()}"), view
             )
     click.echo()
-    views = [sheet.source, *(view for parts in sheet.responses.values() for view in parts.values())]
+    views = [shown.source, *(view for parts in shown.responses.values() for view in parts.values())]
     unseen = ["Pictures and recordings are shown in the browser only."] * any(
         any(media_in(view)) for view in views
     )
-    for notice in (*tally.notices, *sheet.notices, *unseen):
+    for notice in (*progress.notices, *shown.notices, *unseen):
         click.secho(notice, fg="yellow")
-    for question in sheet.questions[:-1]:
+    for question in shown.questions[:-1]:
         if question.description:
             click.echo(visible(f"{question.name}: {question.description}"))
     click.secho(_HELP, dim=True)
@@ -83,11 +89,11 @@ def _quote(title: str, view: View) -> None:
         click.echo(click.style("  | ", dim=True) + click.style(line, fg=colour))
 
 
-def _ask(sheet: Sheet) -> Ballot | str:
+def _ask(shown: ShownPair) -> Ballot | str:
     picks: list[Pick] = []
-    note = sheet.draft.note if sheet.draft else ""
-    while len(picks) < len(sheet.questions):
-        line = _read(f"{visible(sheet.questions[len(picks)].name)} [a/b/t]: ")
+    note = shown.draft.note if shown.draft else ""
+    while len(picks) < len(shown.questions):
+        line = _read(f"{visible(shown.questions[len(picks)].name)} [a/b/t]: ")
         word, _, rest = line.partition(" ")
         if pick := _PICKS.get(line.lower()):
             picks.append(pick)

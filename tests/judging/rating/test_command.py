@@ -6,8 +6,8 @@ import time
 import pytest
 from yarl import URL
 
-from evals_dagster.judging.rating.desk import Ballot, Desk
-from evals_dagster.judging.rating.pool import Pool
+from evals_dagster.judging.rating.pairs import RateablePairs
+from evals_dagster.judging.rating.session import Ballot, RatingSession
 from evals_dagster.store.run_store import RunStore
 from tests.support.comparisons import preferences, run_pairs
 from tests.support.rating import Rater, command
@@ -51,15 +51,15 @@ def test_an_undone_preference_is_withdrawn_from_dagster_too(project):
 @pytest.mark.system
 def test_recording_new_preferences_does_not_record_older_ones_again(project):
     run_pairs(project, tasks=3)
-    pool = Pool(project.plan(), RunStore(project.run_directory()))
-    desk = Desk(pool, "one", b"key", lambda: None)
+    pairs = RateablePairs(project.plan(), RunStore(project.run_directory()))
+    session = RatingSession(pairs, "one", b"key", lambda: None)
     sheets = {}
-    while sheet := desk.next():
-        sheets[sheet.instruction[0].text] = sheet
-        desk.skip(sheet.token)
+    while shown := session.next():
+        sheets[shown.instruction[0].text] = shown
+        session.skip(shown.token)
     for batch in (["Say 1"], ["Say 0", "Say 2"]):
         for task in batch:
-            desk.rate(sheets[task].token, Ballot(picks=["A", "A"]))
+            session.rate(sheets[task].token, Ballot(picks=["A", "A"]))
         project("reduce")
     assert len(project.records("preferences")) == 3
 

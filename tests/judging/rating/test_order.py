@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from evals_dagster.judging.rating.pool import rating_order
+from evals_dagster.judging.rating.pairs import rating_order
 
 
 def pairs_of(project):

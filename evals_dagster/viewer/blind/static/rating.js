@@ -1,7 +1,7 @@
-// The server renders each pair. This sends the rater's moves, and handles the keyboard.
+// The server renders each pair or answer. This sends the rater's moves, and handles the keyboard.
 
-const PICKS = { a: "A", 1: "A", t: "tie", 2: "tie", b: "B", 3: "B" };
-const KEYS = { s: "skip", u: "undo", r: "format", n: "note", j: "down", k: "up", backspace: "up", "?": "keys" };
+// A choice's own key comes first, so R formats only where it does not mean "right".
+const KEYS = { s: "skip", u: "undo", m: "format", r: "format", n: "note", j: "down", k: "up", backspace: "up", "?": "keys" };
 
 // A move that gets no answer in the first time is sent again, with the second.
 const PATIENCE_MS = [8_000, 60_000];
@@ -20,11 +20,12 @@ const { browser = newId(), rater: remembered } = JSON.parse(localStorage.getItem
 let rater;
 let unanswered = {};
 let replacing;
+let takenName;
 let active = 0;
 let fading;
 
 const actions = {
-  skip: () => token() && move("skip", { token: token() }),
+  skip: () => find("[data-action=skip]") && move("skip", { token: token() }),
   undo: () => move("undo"),
   revisit: () => move("revisit"),
   note: () => find("#ballot textarea")?.focus(),
@@ -52,7 +53,7 @@ async function send(request) {
       say(`The server has not answered. ${doubt(request.action)} Trying again…`, "waiting");
     }
   }
-  return { refusal: `The server did not answer. ${doubt(request.action)} Is \`evals prefer\` still running? If so, try again.` };
+  return { refusal: `The server did not answer. ${doubt(request.action)} Try again once it is running.` };
 }
 
 function doubt(action) {
@@ -60,18 +61,26 @@ function doubt(action) {
   return action in DOING ? `The ${action} may or may not have been made.` : "";
 }
 
+// A change to the ballot while it is being saved would be lost.
+function lock(locked) {
+  document.body.ariaBusy = String(locked);
+  find("#ballot")?.toggleAttribute("inert", locked);
+}
+
 async function move(action, details = {}) {
   if (busy()) return {};
-  document.body.ariaBusy = "true";
+  const focused = document.activeElement;
+  lock(true);
   const slow = setTimeout(() => say(`${DOING[action] ?? "Loading"}…`, "waiting"), 400);
   const reply = await send({ action, rater, ...details });
   clearTimeout(slow);
-  document.body.ariaBusy = "false";
+  lock(false);
   if (reply.html) {
     if (action === "rate") sessionStorage.removeItem(details.token);
     show(reply);
     say(reply.message, reply.problem ? "problem" : "");
   } else {
+    focused.focus({ preventScroll: true });
     if (reply.question) replacing = details.token;
     say(reply.refusal ?? (action === "join" ? "" : reply.question), "problem");
   }
@@ -80,13 +89,16 @@ async function move(action, details = {}) {
 
 async function join(name, sure = false) {
   const reply = await move("join", { rater: name, browser, sure });
+  // To give a name again, having been told that it is taken, is to say that it is yours.
+  if (reply.question && reply.rater === takenName) return join(name, true);
   if (!reply.html) return welcome(reply.question ? "" : name, reply);
   rater = name;
   localStorage.setItem(location.pathname, JSON.stringify({ browser, rater }));
 }
 
 function welcome(name, { question, rater: holder } = {}) {
-  find("#desk").replaceChildren();
+  takenName = holder;
+  find("#screen").replaceChildren();
   find("#welcome").hidden = false;
   find("#taken").hidden = !question;
   find("#taken .notice").textContent = question ?? "";
@@ -98,8 +110,8 @@ function welcome(name, { question, rater: holder } = {}) {
 
 function show({ html, media }) {
   find("#welcome").hidden = true;
-  find("#desk").innerHTML = html;
-  fillView(find("#desk"), media);
+  find("#screen").innerHTML = html;
+  fillView(find("#screen"), media);
   replacing = undefined;
   read();
   scrollTo(0, 0);
@@ -167,11 +179,19 @@ function save() {
   read();
   activate(open);
   questions()[open].scrollIntoView({ block: "nearest" });
-  say(`Choose A, tie or B for ${questions()[open].querySelector("legend").textContent} first.`);
+  const question = questions()[open].querySelector("legend").textContent;
+  say(questions().length > 1 ? `Make a choice for ${question} first.` : "Make a choice first.");
+}
+
+// A key that gives no Latin letter or digit, as on a Russian or French keyboard, goes by its place.
+function keyOf(event) {
+  const key = event.key.toLowerCase();
+  if (/^[a-z0-9?]+$/.test(key) && !["dead", "process"].includes(key)) return key;
+  return event.code.match(event.shiftKey ? /^Key(.)$/ : /^(?:Key|Digit)(.)$/)?.[1].toLowerCase() ?? "";
 }
 
 function commandFor(event) {
-  const key = event.key.toLowerCase();
+  const key = keyOf(event);
   if (event.target.matches("textarea")) {
     if (key === "escape") return read;
     // A phone has no Shift and Enter, so there Enter starts a line.
@@ -179,8 +199,8 @@ function commandFor(event) {
   }
   if (event.ctrlKey || event.metaKey || event.altKey) return null;
   if (key === "enter") return token() && !event.target.matches("button, summary, audio") ? save : null;
-  if (key in PICKS) return token() ? () => pick(PICKS[key]) : null;
-  return actions[KEYS[key]];
+  const choice = find(`[data-keys~="${key}"]`);
+  return choice ? () => pick(choice.value) : actions[KEYS[key]];
 }
 
 function listen() {
@@ -189,16 +209,16 @@ function listen() {
     const command = commandFor(event);
     if (!command) return;
     event.preventDefault();
-    // A held key must not answer for a pair that the rater has not seen.
+    // A held key must not answer for what the rater has not seen.
     if (!event.repeat && !busy()) command();
   });
-  const desk = find("#desk");
-  desk.addEventListener("click", (event) => {
+  const screen = find("#screen");
+  screen.addEventListener("click", (event) => {
     const control = event.target.closest("button, input");
     if (!control) return;
     // After a click, Enter should save and Down should scroll, not work this control again.
     if (event.detail) read();
-    // The second half of a double click would land on the next pair.
+    // The second half of a double click would land on the next screen.
     if (event.detail > 1 && (control.form || control.dataset.action in DOING) && control.matches("button")) return event.preventDefault();
     actions[control.dataset.action]?.(control);
   });
@@ -206,11 +226,11 @@ function listen() {
     event.preventDefault();
     join(find("#rater").value);
   });
-  desk.addEventListener("input", (event) => {
+  screen.addEventListener("input", (event) => {
     if (event.target.type === "radio") activate(questions().indexOf(event.target.closest("fieldset")) + 1);
     keepDraft();
   });
-  desk.addEventListener("submit", (event) => {
+  screen.addEventListener("submit", (event) => {
     event.preventDefault();
     save();
   });
@@ -219,5 +239,5 @@ function listen() {
 const first = new URLSearchParams(location.search).get("rater") ?? remembered;
 history.replaceState(null, "", location.pathname);
 listen();
-if (first) join(first);
+if (first) join(first, first === remembered);
 else welcome("");

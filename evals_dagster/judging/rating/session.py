@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
-from evals_dagster.errors import UsageError
+from evals_dagster.errors import RaterError
 from evals_dagster.judging.material import Material
-from evals_dagster.judging.rating.pool import Pool
+from evals_dagster.judging.rating.pairs import RateablePairs
 from evals_dagster.judging.verdicts import side_picked
 from evals_dagster.limits import NOTE_CHARACTERS
 from evals_dagster.records import Choice, Comparison, Pick, Preference, RaterInfo
@@ -25,7 +25,7 @@ class Ballot(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     picks: list[Pick]
-    """One for each of the sheet's questions, in their order."""
+    """One for each of the pair's questions, in their order."""
     note: str = ""
 
 
@@ -35,7 +35,7 @@ class Question(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sheet:
+class ShownPair:
     """One pair, as one rater sees it. It speaks of A and B, never of cells or sides."""
 
     token: str
@@ -50,7 +50,7 @@ class Sheet:
     """What the rater had answered before undoing it, however long ago."""
 
 
-class Tally(NamedTuple):
+class RatingProgress(NamedTuple):
     total: int
     rated: int
     skipped: int
@@ -69,65 +69,72 @@ class Tally(NamedTuple):
         return [f"{what}: {count:,}." for what, count in counts.items() if count]
 
 
-class Outdated(Exception):
+class PairReplaced(Exception):
     """The rater answered about outputs that the run no longer holds."""
 
 
-class Answered(Exception):
+class AlreadyAnswered(Exception):
     """The pair was given another answer under this name after it was shown."""
 
 
-class Desk:
-    def __init__(self, pool: Pool, rater: str, key: bytes, changed: Callable[[], None]) -> None:
-        """`key` makes the tokens opaque. `changed` is called after each write."""
-        spellings = {rater_identity(given.rater.id): given.rater.id for given in pool.store.preferences()}
+class RatingSession:
+    def __init__(self, pairs: RateablePairs, rater: str, key: bytes, changed: Callable[[], None]) -> None:
+        """`key` makes the tokens opaque, and under the same key they outlive this session.
+
+        `changed` is called after each write.
+        """
+        spellings = {rater_identity(given.rater.id): given.rater.id for given in pairs.store.preferences()}
         self.rater = spellings.get(rater_identity(rater), rater)
-        self._pool = pool
+        self._pairs = pairs
         self._key = key
         self._changed = changed
         self._shown: dict[str, tuple[str, str]] = {}
         """By token: the pair's id, and the digest of what was shown of it."""
         self._skipped_at: dict[str, str] = {}
 
-    def tally(self) -> Tally:
-        pool, given = self._pool, list(self._pool.store.preferences(self.rater))
-        rated = pool.standing(given)
-        return Tally(
-            total=len(pool),
+    def progress(self) -> RatingProgress:
+        pairs, given = self._pairs, list(self._pairs.store.preferences(self.rater))
+        rated = pairs.standing(given)
+        return RatingProgress(
+            total=len(pairs),
             rated=len(rated),
-            skipped=sum(pair_id in pool and pair_id not in rated for pair_id in self._skipped_at),
-            waiting=pool.plan.pair_count - len(pool),
+            skipped=sum(pair_id in pairs and pair_id not in rated for pair_id in self._skipped_at),
+            waiting=pairs.plan.pair_count - len(pairs),
             outdated=len(given) - len(rated),
-            damaged=len(pool.store.damaged_preferences(self.rater)),
+            damaged=len(pairs.store.damaged_preferences(self.rater)),
         )
 
-    def next(self) -> Sheet | None:
+    def next(self) -> ShownPair | None:
         """The first pair that is neither rated nor skipped."""
-        if sheet := self._first_open():
-            return sheet
-        self._pool.refresh()
+        if shown := self._first_open():
+            return shown
+        self._pairs.refresh()
         return self._first_open()
 
     def rate(self, token: str, ballot: Ballot, *, replace: bool = False) -> None:
         pair_id, digest = self._pair_of(token)
-        material = self._pool.material(pair_id)
+        material = self._pairs.material(pair_id)
         if material is None or material.digest != digest:
-            self._pool.refresh()
-            raise Outdated("Those responses were replaced while you read them, so that answer was not saved.")
+            self._pairs.refresh()
+            raise PairReplaced(
+                "Those responses were replaced while you read them, so that answer was not saved."
+            )
         pair, questions = material.pair, self._questions(material.pair)
         if len(ballot.picks) != len(questions):
-            raise UsageError(f"choose A, B or tie for each of the {len(questions)} questions")
+            raise RaterError(f"choose A, B or tie for each of the {len(questions)} questions")
         if len(ballot.note) > NOTE_CHARACTERS:
-            raise UsageError(f"the note is over {NOTE_CHARACTERS:,} characters; shorten it")
+            raise RaterError(f"the note is over {NOTE_CHARACTERS:,} characters; shorten it")
         if (held := self._rated().get(pair_id)) and not replace:
             if _ballot_of(held, self._comparison(material), questions) == Ballot(
                 picks=ballot.picks, note=ballot.note.strip()
             ):
                 return
-            raise Answered(f"Not saved: {self.rater} has given this pair another answer, in another window.")
+            raise AlreadyAnswered(
+                f"Not saved: {self.rater} has given this pair another answer, in another window."
+            )
         comparison = self._comparison(material)
         *choices, overall = (side_picked(pick, comparison.presented_order) for pick in ballot.picks)
-        self._pool.store.save_preference(
+        self._pairs.store.save_preference(
             Preference(
                 pair_id=pair.id,
                 rater=RaterInfo(id=self.rater),
@@ -148,38 +155,36 @@ class Desk:
     def revisit_skipped(self) -> None:
         self._skipped_at.clear()
 
-    def undo(self) -> Sheet | None:
+    def undo(self) -> ShownPair | None:
         """Takes back the latest rating or skip, and returns its pair."""
-        self._pool.refresh()
+        self._pairs.refresh()
         given = self._rated()
-        times = {pair_id: at for pair_id, at in self._skipped_at.items() if pair_id in self._pool}
+        times = {pair_id: at for pair_id, at in self._skipped_at.items() if pair_id in self._pairs}
         times |= {pair_id: preference.recorded_at for pair_id, preference in given.items()}
         if not times:
             return None
         pair_id = max(times, key=times.__getitem__)
         self._skipped_at.pop(pair_id, None)
         if pair_id in given:
-            self._pool.store.withdraw_preference(self.rater, pair_id)
+            self._pairs.store.withdraw_preference(self.rater, pair_id)
             self._changed()
-        return self._sheet(pair_id)
+        return self._show(pair_id)
 
     def _rated(self) -> dict[str, Preference]:
-        return self._pool.standing(self._pool.store.preferences(self.rater))
+        return self._pairs.standing(self._pairs.store.preferences(self.rater))
 
-    def _first_open(self) -> Sheet | None:
+    def _first_open(self) -> ShownPair | None:
         passed = self._rated().keys() | self._skipped_at.keys()
         return next(
-            filter(None, (self._sheet(pair.id) for pair in self._pool if pair.id not in passed)), None
+            filter(None, (self._show(pair.id) for pair in self._pairs if pair.id not in passed)), None
         )
 
-    def _sheet(self, pair_id: str) -> Sheet | None:
-        if (material := self._pool.material(pair_id)) is None:
+    def _show(self, pair_id: str) -> ShownPair | None:
+        if (material := self._pairs.material(pair_id)) is None:
             return None
-        token = hmac.new(
-            self._key, f"{self.rater}\n{pair_id}\n{material.digest}".encode(), "sha256"
-        ).hexdigest()
+        token = self._token(pair_id, material.digest)
         self._shown[token] = pair_id, material.digest
-        undone = self._pool.store.withdrawn_preference(self.rater, pair_id)
+        undone = self._pairs.store.withdrawn_preference(self.rater, pair_id)
         comparison, questions = self._comparison(material), self._questions(material.pair)
         first, second = comparison.presented_order
         notices = {
@@ -188,7 +193,7 @@ class Desk:
             "[masked] stands for the name of a model or vendor. Do not count it against a response.": material.masked,
             "Long texts were cut to one length. Do not count a cut against a response.": material.truncated,
         }
-        return Sheet(
+        return ShownPair(
             token=token,
             instruction=material.instruction,
             source=material.source,
@@ -198,16 +203,24 @@ class Desk:
             draft=_ballot_of(undone, comparison, questions) if undone else None,
         )
 
+    def _token(self, pair_id: str, digest: str) -> str:
+        subject = f"{rater_identity(self.rater)}\n{pair_id}\n{digest}"
+        return hmac.new(self._key, subject.encode(), "sha256").hexdigest()
+
     def _pair_of(self, token: str) -> tuple[str, str]:
-        if token not in self._shown:
-            raise UsageError("that pair was not shown to this rater; reload the page")
-        return self._shown[token]
+        if token in self._shown:
+            return self._shown[token]
+        # The pair may have been shown before the server restarted.
+        for pair_id, digest in self._pairs.digests.items():
+            if self._token(pair_id, digest) == token:
+                return pair_id, digest
+        raise RaterError("that pair has been replaced, or was not shown to this rater; reload the page")
 
     def _comparison(self, material: Material) -> Comparison:
-        return material.comparison(self._pool.plan.experiment.judging.seed, "rater", self.rater)
+        return material.comparison(self._pairs.plan.experiment.judging.seed, "rater", self.rater)
 
     def _questions(self, pair: Pair) -> tuple[Question, ...]:
-        plan = self._pool.plan
+        plan = self._pairs.plan
         described = {
             m.id: m.description for judge in plan.judges for m in judge.rubric.metrics if m.description
         }

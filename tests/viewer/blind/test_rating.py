@@ -95,7 +95,7 @@ def test_strangers_and_bad_requests_are_refused_and_store_nothing(project):
         assert "default-src 'none'" in fetch(address)[2]["Content-Security-Policy"]
         assert fetch(address, Host="localhost:9000")[0] == 200
         assert fetch(address.origin())[0] == 403
-        assert fetch(address.with_path(f"/{'0' * 32}/move"), show, Origin=origin)[0] == 403
+        assert fetch(address.with_path(f"/blind/{'0' * 64}/move"), show, Origin=origin)[0] == 403
         assert fetch(address / "move", show)[0] == 403
         assert fetch(address / "move", show, Origin="null")[0] == 403
         assert fetch(address / "move", show, Host=foreign, Origin=f"http://{foreign}")[0] == 403
@@ -121,15 +121,14 @@ def test_strangers_and_bad_requests_are_refused_and_store_nothing(project):
         assert [given["rater"]["id"] for given in preferences(project)] == ["../../up"]
 
 
-def test_a_damaged_cell_is_named_in_the_terminal_and_not_in_the_browser(project):
+def test_a_damaged_cell_is_named_in_the_terminal_and_not_in_the_browser(project, caplog):
     run_pairs(project)
-    warnings = []
-    with served(project, warnings.append) as address:
+    with served(project) as address:
         rater = Rater(address)
         (project.run_directory() / "cells/sum-p-alpha-off-default-r1/output.md").write_text("Edited.")
         status, text = rater.send("show")
     assert status == 500 and "alpha" not in text
-    assert "sum-p-alpha-off-default-r1" in warnings[0]
+    assert "sum-p-alpha-off-default-r1" in caplog.text
 
 
 def test_long_outputs_are_cut_and_the_preference_says_so(project):

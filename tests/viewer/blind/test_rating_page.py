@@ -19,7 +19,7 @@ PATCH = """diff --git a/cart.py b/cart.py
 --- a comment
 +    return "<b>CELL</b>"
 """
-CLIPPED = """() => [...document.querySelectorAll("#desk *")].filter(
+CLIPPED = """() => [...document.querySelectorAll("#screen *")].filter(
     (each) => getComputedStyle(each).overflowY !== "visible" && each.scrollHeight > each.clientHeight + 1
 ).length"""
 
@@ -117,7 +117,7 @@ def test_a_models_markup_stays_text_and_fetches_nothing(project, page):
             expect(page.locator("main td")).to_have_css("text-align", "right")
             expect(page.locator("main .prose .kn")).to_have_text("import")
 
-            assert page.locator("#desk :is(script, img, i), main a").count() == 0
+            assert page.locator("#screen :is(script, img, i), main a").count() == 0
             assert page.evaluate("window.ran") is None
     assert asked == page.errors == []
     assert all(url.startswith(str(address)) for url in page.requested)
@@ -220,6 +220,10 @@ def test_clicks_keys_lost_replies_and_a_colleague_cost_no_answer(project, browse
         page.route("**/move", lambda route: held.append(route), times=1)
         press(page, "b", "b", "Enter")
         expect(page.locator("#message")).to_have_text("Saving…")
+        page.get_by_label("Tie").first.click(force=True)
+        press(page, "n", "t")
+        expect(page.locator("input:checked[value=B]")).to_have_count(2)
+        expect(page.locator("textarea")).to_have_value("")
         held[0].continue_()
         press(page, tally="2 of 4 rated")
 
@@ -243,6 +247,15 @@ def test_clicks_keys_lost_replies_and_a_colleague_cost_no_answer(project, browse
         press(colleague, "Enter")
         colleague.get_by_role("button", name="I am Ann").click()
         press(colleague, tally="1 of 4 rated, 1 skipped")
+
+        at_home = open_page(browser)
+        at_home.goto(page.url)
+        for name in ("Ann", "ann"):
+            at_home.get_by_label("Your name").fill(name)
+            press(at_home, "Enter")
+            if name == "Ann":
+                expect(at_home.get_by_text("Ann already has 1 answer here.")).to_be_visible()
+        press(at_home, tally="1 of 4 rated, 1 skipped")
     assert [(given["rater"]["id"], given["note"]) for given in preferences(project)] == [("Ann", "mine")]
 
 

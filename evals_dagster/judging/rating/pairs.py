@@ -18,26 +18,27 @@ from evals_dagster.store.run_store import RunStore
 SHOWN_CHARACTERS = 200_000
 
 
-class Pool:
+class RateablePairs:
     def __init__(self, plan: Plan, store: RunStore, replan: Callable[[], Plan | None] = lambda: None) -> None:
         """`replan` reads the experiment's files again, which may have been edited for a rerun."""
         self.plan = plan
         self._replan = replan
         self.store = store
-        self._digests: dict[str, str] = {}
+        self.digests: dict[str, str] = {}
+        """By pair id, the digest of what a rater is shown."""
         self._order: Iterator[Pair] = iter(())
         self._read_at: object = None
         self.refresh()
 
     def __len__(self) -> int:
-        return len(self._digests)
+        return len(self.digests)
 
     def __contains__(self, pair_id: str) -> bool:
-        return pair_id in self._digests
+        return pair_id in self.digests
 
     def __iter__(self) -> Iterator[Pair]:
         """In the order that all raters share, so that even a few ratings each show how far they agree."""
-        return (pair for pair in copy(self._order) if pair.id in self._digests)
+        return (pair for pair in copy(self._order) if pair.id in self.digests)
 
     def refresh(self) -> None:
         """Reads every cell again, if any was added or replaced."""
@@ -46,7 +47,7 @@ class Pool:
             if self._read_at is not None:
                 self.plan = self._replan() or self.plan
             evidence = Evidence(self.plan, self.store)
-            self._read_at, self._digests = changed_at, dict(evidence.materials)
+            self._read_at, self.digests = changed_at, dict(evidence.materials)
             # A tee computes each place once, and only when some rater gets that far.
             order = rating_order(evidence.comparable_pairs, self.plan.experiment.judging.seed)
             (self._order,) = tee(order, 1)
@@ -55,14 +56,14 @@ class Pool:
         """From the files as they are now."""
         pair = self.plan.pairs.get(pair_id)
         if pair is None or (material := material_now(Evidence(self.plan, self.store), pair)) is None:
-            self._digests.pop(pair_id, None)
+            self.digests.pop(pair_id, None)
             return None
-        self._digests[pair_id] = material.digest
+        self.digests[pair_id] = material.digest
         return material.within(SHOWN_CHARACTERS)
 
     def standing(self, given: Iterable[Preference]) -> dict[str, Preference]:
         """By pair id, those that count."""
-        return {p.pair_id: p for p in given if self._digests.get(p.pair_id) == p.comparison.material_digest}
+        return {p.pair_id: p for p in given if self.digests.get(p.pair_id) == p.comparison.material_digest}
 
 
 def rating_order(pairs: Iterable[Pair], seed: int) -> Iterator[Pair]:
