@@ -6,7 +6,7 @@ from functools import cached_property
 
 from evals_dagster.build import build_digest, source_digest
 from evals_dagster.execution.kept_plan import specs_of
-from evals_dagster.records import Invocation, Preference, Verdict
+from evals_dagster.records import Invocation, Label, Preference, Verdict
 from evals_dagster.spec.digest import digest_bytes, digest_of
 from evals_dagster.store.evidence import Evidence
 from evals_dagster.store.published import FIGURES, PAGES
@@ -15,9 +15,10 @@ from evals_dagster.store.versions import Versions
 
 def records_of(evidence: Evidence) -> dict[str, bytes]:
     """All that counts in a run besides its cells, by its path in the run's directory."""
-    records: list[Verdict | Preference | Invocation] = [
+    records: list[Verdict | Preference | Label | Invocation] = [
         *evidence.verdicts,
         *evidence.preferences,
+        *evidence.labels,
         *evidence.invocations,
     ]
     files = evidence.store.exported(records, evidence.lock_digests, evidence.spending)

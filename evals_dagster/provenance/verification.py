@@ -56,6 +56,7 @@ class Verification:
     own_modes: int
     verdicts: int
     preferences: int
+    labels: int
     locked: tuple[str, Lock] | None
     overrides: Overrides
     pages_checked: bool
@@ -147,6 +148,7 @@ def opened_bundles(
             own_modes=sum(plan.cells[result.cell_id].variant.mode.source is not None for result in outputs),
             verdicts=len(evidence.verdicts),
             preferences=len(evidence.preferences),
+            labels=len(evidence.labels),
             locked=next((item for item in locks.items() if claimed == {item[0]}), None),
             overrides=plan.overrides,
             pages_checked=pages_checked,

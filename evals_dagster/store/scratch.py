@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import accumulate
 from pathlib import Path
 from typing import BinaryIO
@@ -10,7 +10,9 @@ from typing import BinaryIO
 from evals_dagster import limits
 from evals_dagster.errors import EvalsError
 from evals_dagster.records import Result
+from evals_dagster.store.atomic import record_bytes
 from evals_dagster.store.compacting import compact
+from evals_dagster.store.entries import CellEntry, entry_of, row_of
 from evals_dagster.store.run_store import RunStore
 
 
@@ -50,6 +52,10 @@ class ScratchStore(RunStore):
 
     def result(self, cell_id: str) -> Result | None:
         return self._results.get(cell_id)
+
+    def entries(self, cell_ids: Iterable[str] | None = None) -> dict[str, CellEntry]:
+        found = map(self.result, self.cell_ids() if cell_ids is None else cell_ids)
+        return {each.cell_id: entry_of(row_of(each, record_bytes(each))) for each in found if each}
 
     def _cell_file(self, cell_id: str, name: str) -> bytes | None:
         if (result := self.result(cell_id)) is None or name not in result.artifacts:
