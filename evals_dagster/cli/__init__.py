@@ -16,41 +16,56 @@ from evals_dagster.plugins import load_object
 from evals_dagster.printable import printable_lines
 from evals_dagster.redaction import redact_output
 
-# name: (module, summary). A command's module is imported only when it runs, which keeps start-up short.
-COMMANDS = {
-    "init": ("init", "Write a small working project here."),
-    "import": ("importing", "Write another tool's files or logs as an experiment."),
-    "validate": ("inspect", "Check an experiment and every file that it refers to."),
-    "matrix": ("inspect", "List an experiment's cells."),
-    "estimate": ("estimate", "Forecast a run's tokens, cost and time."),
-    "smoke": ("smoke", "Make one tiny real call through a model's runner."),
-    "doctor": ("doctor", "Show what is installed, and how to get the rest."),
-    "all": ("stages", "Run, judge, reduce and bundle."),
-    "run": ("stages", "Run the cells that are missing, stale or invalid."),
-    "grade": ("stages", "Score stored outputs, without running their agents again."),
-    "judge": ("stages", "Collect blinded verdicts from the judge models."),
-    "prefer": ("prefer", "Rate pairs yourself, blind."),
-    "label": ("label", "Mark answers right or wrong, to check the scorers."),
-    "reduce": ("stages", "Write the reports."),
-    "gate": ("gate", "Exit 0 only if a claim about the run holds."),
-    "view": ("view", "Watch runs and read their cells, in the browser."),
-    "runs": ("runs", "List an experiment's runs, and plot their trend."),
-    "compare": ("compare", "Set two runs side by side."),
-    "query": ("query", "Run SQL over the cells, verdicts and preferences."),
-    "export": ("export", "Write trajectories in Harbor's format, ATIF."),
-    "bundle": ("stages", "Write reproducible bundles."),
-    "verify": ("verify", "Check bundles, with nothing else at hand."),
-    "merge": ("merge", "Build one run from bundles that were made elsewhere."),
-    "copy": ("copy", "Copy a run between a directory and a bucket."),
-    "lock": ("lock", "Preregister an experiment."),
-    "keygen": ("keygen", "Make a key pair to sign bundles with."),
-    "ui": ("deployment", "Start Dagster's UI and daemon."),
-    "submit": ("deployment", "Queue an experiment on Dagster's daemon, in shards."),
-    "lineage": ("lineage", "Show what produced a cell, a verdict or the report."),
-    "restore": ("deployment", "Rebuild Dagster's records from the files."),
-    "tasks": ("tasks", "Verify or import tasks."),
-    "image": ("image", "Build the agent image."),
+# job: {name: (module, summary)}. A command's module is imported only when it runs, which keeps start-up short.
+JOBS = {
+    "Every day": {
+        "init": ("init", "Write a small working project here."),
+        "all": ("stages", "Run an experiment, and write its report and bundles."),
+        "view": ("view", "Watch runs and read their cells, in the browser."),
+        "compare": ("compare", "Set two runs side by side."),
+        "gate": ("gate", "Exit 0 only if a claim about the run holds."),
+        "runs": ("runs", "List an experiment's runs, and plot their trend."),
+    },
+    "Check the scorer and the tasks": {
+        "label": ("label", "Mark answers right or wrong, to check the scorers."),
+        "prefer": ("prefer", "Rate pairs yourself, blind."),
+        "tasks": ("tasks", "Verify or import tasks."),
+    },
+    "Before a run": {
+        "import": ("importing", "Write another tool's files or logs as an experiment."),
+        "validate": ("inspect", "Check an experiment and every file that it refers to."),
+        "matrix": ("inspect", "List an experiment's cells."),
+        "estimate": ("estimate", "Forecast a run's tokens, cost and time."),
+        "smoke": ("smoke", "Make one tiny real call through a model's runner."),
+        "doctor": ("doctor", "Show what is installed, and how to get the rest."),
+        "image": ("image", "Build the agent image."),
+    },
+    "One stage at a time": {
+        "run": ("stages", "Run the cells that are missing, stale or invalid."),
+        "grade": ("stages", "Score stored outputs, without running their agents again."),
+        "judge": ("stages", "Collect blinded verdicts from the judge models."),
+        "reduce": ("stages", "Write the reports."),
+        "bundle": ("stages", "Write reproducible bundles."),
+    },
+    "Use the results elsewhere": {
+        "query": ("query", "Run SQL over the cells, verdicts and preferences."),
+        "export": ("export", "Write trajectories in Harbor's format, ATIF."),
+        "copy": ("copy", "Copy a run between a directory and a bucket."),
+        "merge": ("merge", "Build one run from bundles that were made elsewhere."),
+    },
+    "Publish": {
+        "lock": ("lock", "Preregister an experiment."),
+        "keygen": ("keygen", "Make a key pair to sign bundles with."),
+        "verify": ("verify", "Check a run's bundles, without its project."),
+    },
+    "Dagster": {
+        "ui": ("deployment", "Start Dagster's UI and daemon."),
+        "submit": ("deployment", "Queue an experiment on Dagster's daemon, in shards."),
+        "lineage": ("lineage", "Show what produced a cell, a verdict or the report."),
+        "restore": ("deployment", "Rebuild Dagster's records from the files."),
+    },
 }
+COMMANDS = {name: command for commands in JOBS.values() for name, command in commands.items()}
 _RUNNING_CELLS = ("all", "run")
 
 
@@ -73,8 +88,10 @@ class _Commands(click.Group):
         return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
+        width = max(map(len, COMMANDS))
+        for job, commands in JOBS.items():
+            with formatter.section(job):
+                formatter.write_dl([(name.ljust(width), summary) for name, (_, summary) in commands.items()])
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
