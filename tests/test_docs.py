@@ -23,11 +23,13 @@ from evals_dagster.spec.experiment import Experiment
 from evals_dagster.spec.providers import Providers
 from evals_dagster.spec.rubric import Rubric
 from evals_dagster.spec.yaml_reader import read_yaml
+from scripts import reference
 from tests.support.deployment import kill_tree
 from tests.support.project import EXPERIMENT, REPOSITORY, clean_environment
 
-PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").rglob("*.md"))]
-GUIDES = [page for page in PAGES if page.parent.name == "guides" and page.name != "README.md"]
+MANUAL = REPOSITORY / "docs"
+PAGES = [REPOSITORY / "README.md", *sorted(MANUAL.rglob("*.md"))]
+GUIDES = [page for page in PAGES if page.parent.name == "guides"]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(REPOSITORY)))
 
 
@@ -148,7 +150,7 @@ def test_a_shell_agent_on_openai_is_shown_over_the_api_that_takes_tools_with_thi
     assert apis == {"openai-responses"}
 
 
-@each_page
+@pytest.mark.parametrize("page", [*PAGES, REPOSITORY / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target in re.findall(r"\]\((?!https?:)([^)\s]+)\)", page.read_text()):
         name, _, anchor = target.partition("#")
@@ -159,15 +161,21 @@ def test_links_lead_somewhere(page):
             assert anchor in {re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings}, target
 
 
-def test_the_manual_lists_every_command_and_page():
-    assert not [
-        name
-        for name in COMMANDS
-        if f"`evals {name}" not in (REPOSITORY / "docs/reference/cli.md").read_text()
-    ]
-    readme = PAGES[0].read_text()
-    pages = [*(REPOSITORY / "docs").glob("*.md"), *GUIDES]
-    assert not [page for page in pages if f"({page.relative_to(REPOSITORY)})" not in readme]
+def test_the_contents_and_the_site_list_every_page():
+    contents, site = MANUAL / "README.md", (REPOSITORY / "zensical.toml").read_text()
+    names = [page.relative_to(MANUAL) for page in PAGES[1:] if page != contents]
+    assert not [name for name in names if f"({name})" not in contents.read_text() or f'"{name}"' not in site]
+
+
+def test_the_generated_pages_are_those_that_the_code_gives():
+    stale = [name for name, text in reference.pages().items() if (REPOSITORY / name).read_text() != text]
+    assert not stale, "run: python -m scripts.reference"
+
+
+def test_the_reference_has_every_command_and_says_what_each_option_does():
+    commands = (MANUAL / "reference/commands.md").read_text()
+    assert not [name for name in COMMANDS if f"### evals {name}" not in commands]
+    assert not re.findall(r"(?m)^- `-.*`: ?(?:\[.*\])?$", commands)
 
 
 def test_the_experiment_in_the_readme_is_valid_with_the_shipped_models(project):
@@ -178,10 +186,9 @@ def test_the_experiment_in_the_readme_is_valid_with_the_shipped_models(project):
     assert "10 tasks, 20 cells" in project("validate").out
 
 
-@pytest.mark.parametrize("name", ["word-limit-scorer", "ollama-runner"])
-def test_a_worked_plugin_is_shown_as_it_is(name):
+def test_the_worked_plugin_is_shown_as_it_is():
     shown = [content for _, content, _ in fences((REPOSITORY / "docs/reference/extending.md").read_text())]
-    example = REPOSITORY / "examples" / name
+    example = REPOSITORY / "examples/word-limit-scorer"
     (module,) = example.glob("*.py")
     _docstring, code = module.read_text().split("\n\n", 1)
     assert code in shown

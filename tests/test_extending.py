@@ -16,11 +16,11 @@ from tests.support.project import EXPERIMENT, REPOSITORY
 
 
 def test_the_public_names_are_those_in_the_manual():
-    manual = (REPOSITORY / "docs/reference/extending.md").read_text()
-    for module in (evals_dagster, extend):
+    for module, page in ((evals_dagster, "python-api.md"), (extend, "extending.md")):
+        manual = (REPOSITORY / "docs/reference" / page).read_text()
         for name in module.__all__:
             assert getattr(module, name)
-            assert f"`{name}`" in manual
+            assert f"`{name}`" in manual or f"## {name}\n" in manual
 
 
 def wav(samples):

@@ -30,6 +30,8 @@ _CLAIMS = {
 
 
 class Retrieval(ScorerType):
+    """The share of the retrieved sources that are relevant, or of the relevant ones that were retrieved."""
+
     type: Annotated[Literal["retrieval_precision", "retrieval_recall"], Keyword] = "retrieval_recall"
     expected: References = Field(description="The ids of the relevant sources.")
     sources: Name = Field("sources", description=_SOURCES)
@@ -67,7 +69,7 @@ class Faithfulness(ScorerType):
     model: Name = Field(description="provider/model, from models.yaml.")
     sources: Name = Field("sources", description=_SOURCES)
     context: References | None = Field(None, description="The sources' text, if the row has it.")
-    thinking: Thinking = "off"
+    thinking: Thinking = Field("off", description="How much it may reason.")
     threshold: float = Field(1, ge=0, le=1, description="The least share that passes.")
 
     def models(self) -> set[str]:

@@ -38,16 +38,19 @@ _FIRST_LIMIT = 60_000
 
 
 class Rubric(ScorerType):
+    """A model grades the answer."""
+
     version = 2
     oldest_version = 1
 
     model: Name = Field(description="provider/model, from models.yaml.")
-    criteria: str = ""
+    criteria: str = Field("", description="What a right answer is like.")
     prompt: str = Field("", description="Your own, in which {output}, {input} and {criteria} are filled.")
     grades: dict[Name, Annotated[float, Field(ge=0, le=1)]] = Field(
-        {}, description="The grades to pick from, each with its score."
+        {},
+        description="The grades to pick from, each with its score. Only the best passes, unless `threshold` is set.",
     )
-    thinking: Thinking = "off"
+    thinking: Thinking = Field("off", description="How much it may reason.")
     threshold: float = Field(0, ge=0, le=1, description="A pass also needs at least this score.")
     max_characters: int | None = Field(None, ge=200, description="A longer answer fails, and is not sent.")
     pictures: bool = Field(
