@@ -16,14 +16,6 @@ providers:
         context_window: 4096
         max_tokens: 256
         sampling: {temperature: 0.7, top_p: 0.9}
-      # For judging: it always takes the likeliest token, so a lean to one position shows in a few pairs.
-      - id: smollm2-135m-greedy
-        name: SmolLM2 135M, greedy
-        source: HuggingFaceTB/SmolLM2-135M-Instruct@12fd25f77366fa6b3b4b768ec3050bf629380bac
-        reasoning: false
-        context_window: 4096
-        max_tokens: 256
-        sampling: {temperature: 0}
       - id: smollm2-360m
         name: SmolLM2 360M
         source: HuggingFaceTB/SmolLM2-360M-Instruct@a10cc1512eabd3dde888204e902eca88bddb4951

@@ -108,9 +108,7 @@ def test_a_wheel_gives_a_project_that_runs_a_real_model_and_shows_in_the_ui(chec
     assert any(variant["pass_rate"] > 0 for variant in variants)
     run(evals, "verify", "runs/first/default/bundles", cwd=directory)
     materialized = assets_in_the_ui(evals, directory)
-    assert all(
-        materialized[f"first/{name}"] for name in ("cell_outputs", "verdicts", "reduction", "run_manifest")
-    )
+    assert all(materialized[f"first/{name}"] for name in ("cell_outputs", "reduction", "run_manifest"))
 
 
 @pytest.mark.timeout(600)

@@ -22,7 +22,7 @@ def init() -> None:
         click.echo(f"{'kept ' if path.exists() else 'wrote'} {name}")
         if not path.exists():
             write_atomically(path, content)
-    click.echo("\nNext: evals all experiments/first, and then evals ui")
+    click.echo("\nNext: evals all experiments/first, and then evals view")
     if find_spec("xllamacpp") is None:
         click.echo(
             "Its model needs this package's extra `local`. Without that, name another model from models.yaml "

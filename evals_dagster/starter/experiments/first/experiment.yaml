@@ -10,8 +10,6 @@ matrix:
   agent: [chatty, terse]
   repetitions: 2
 task: ../../tasks/capitals
-judges:
-  # A model this small is a poor judge, and the report will say so.
-  - {id: small, model: local/smollm2-135m, rubric: ../../judges/helpful.yaml}
-judging:
-  max_pairs: 4
+# A judge compares the answers in pairs, blind. It takes a stronger model than this one.
+# judges:
+#   - {id: luna, model: openai/gpt-6-luna, rubric: ../../judges/helpful.yaml}
