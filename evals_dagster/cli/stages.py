@@ -17,6 +17,7 @@ from evals_dagster.cli.arguments import (
     takes_experiment,
 )
 from evals_dagster.cli.progress import warn
+from evals_dagster.cli.watch import watchable
 from evals_dagster.errors import EvalsError, UsageError
 
 keep_option = click.option(
@@ -122,6 +123,7 @@ def bundle(target: Target, validate: bool, signing_key: str | None, cells_only: 
 
 
 @click.command("all")
+@watchable
 @takes_experiment
 @rerun_option
 @keep_option

@@ -15,7 +15,7 @@ from evals_dagster.spec.files import shown
 from evals_dagster.spec.plan import Plan
 from evals_dagster.store.evidence import Evidence
 from evals_dagster.store.run_store import RunStore
-from evals_dagster.store.versions import Versions, previous_version, tasks_seen
+from evals_dagster.store.versions import Versions, at_version, previous_version, tasks_seen
 
 
 def last_edit(evidence: Evidence) -> Iterator[Noted | Warned]:
@@ -24,14 +24,24 @@ def last_edit(evidence: Evidence) -> Iterator[Noted | Warned]:
         return
     warnings: list[str] = []
     try:
-        before = analysis_as_run(previous_version(store), plan, warnings.append)
-        lines = comparison_summary(compare(before, Analysis.of(evidence)))
+        now, lines = Analysis.of(evidence), []
+        for earlier in _worth_comparing(store, {task.id for task in plan.tasks}):
+            lines += comparison_summary(compare(analysis_as_run(earlier, plan, warnings.append), now))
     except EvalsError as error:  # The report stands without it.
         yield Warned(f"the previous version cannot be compared: {error}")
         return
     yield from map(Warned, warnings)
     lines.append(f"in full: {_command('compare', plan, store.run_id)} --previous")
     yield Noted("\n".join(["", *lines, *_offer_of_a_check(plan, store), ""]))
+
+
+def _worth_comparing(store: RunStore, tasks: set[str]) -> Iterator[RunStore]:
+    """The previous version. If it saw few of the tasks, as when a save cut it short, also the last that saw most."""
+    yield previous_version(store)
+    ended = Versions(store.files).ended()
+    fuller = [version for version in ended if 2 * len(tasks.intersection(version.tasks)) > len(tasks)]
+    if fuller and fuller[-1] is not ended[-1]:
+        yield at_version(store, fuller[-1].number)
 
 
 def _offer_of_a_check(plan: Plan, store: RunStore) -> Iterator[str]:

@@ -1,9 +1,10 @@
-"""Notes, inside a worker process, which of the user's files a function reads."""
+"""Notes which of the user's files this process reads: a function's worker, or a run that is watched."""
 
 import os
 import sys
 import threading
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from contextvars import ContextVar
 from importlib.util import source_from_cache
@@ -17,15 +18,20 @@ _SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/lib", "/usr/share/", "/usr
 _EVENTS = {"open", "os.listdir", "os.scandir", "os.rename", "os.mkdir", "sqlite3.connect"}
 WORKING_SINCE = ContextVar("working_since", default=float("inf"))
 """When the present session began. A file that is newer was made for it, as by a program that it ran."""
+WATCH_VARIABLE = "EVALS_IS_WATCHED"
+"""Set under `evals all --watch`, which has to know every file that a run reads."""
+OF_APPLICATIONS: set[str] = set()
+"""In the process of a watched run, the files that its applications have read in theirs."""
 
 
 class Reads:
     """Of the whole process, since what one call has read may be kept for the next."""
 
-    def __init__(self, home: Path) -> None:
+    def __init__(self, home: Path, ignored: Iterable[Path] = ()) -> None:
         # The caches and credentials under the home directory are no input, unless the function lies there too.
         hidden = f"{Path('~').expanduser()}/."
         self._ignored = (*_SYSTEM, *([] if str(home).startswith(hidden) else [hidden]))
+        self._ignored += tuple(f"{directory}/" for directory in ignored)
         self._existed: dict[str, bool] = {}
         self._written: set[str] = set()
         self._made_directories: set[str] = set()

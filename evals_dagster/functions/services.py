@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import os
 import reprlib
 import time
 from collections.abc import AsyncIterator, Iterable, Mapping
@@ -15,7 +16,7 @@ from evals_dagster.errors import UsageError
 from evals_dagster.functions.clock import awaited
 from evals_dagster.functions.importing import import_function
 from evals_dagster.functions.parameters import inputs_of
-from evals_dagster.functions.reads import WORKING_SINCE, Reads
+from evals_dagster.functions.reads import WATCH_VARIABLE, WORKING_SINCE, Reads
 
 State = dict[str, Any]
 
@@ -24,7 +25,7 @@ _MOST_NESTING = 8
 
 class Application:
     def __init__(self, use: str, directory: str, pickled: str | None) -> None:
-        self._reads = Reads(Path(directory)) if pickled else None
+        self._reads = Reads(Path(directory)) if pickled or WATCH_VARIABLE in os.environ else None
         imported = import_function(use, directory, pickled)
         self._function = imported.function
         self._positional, self._named = inputs_of(self._function, use)
@@ -39,6 +40,9 @@ class Application:
         elif inspect.isgenerator(returned):
             returned = _joined(returned)
         return as_json(returned)
+
+    def files_read(self, _: State) -> list[str]:
+        return self._reads.paths() if self._reads else []
 
     def new_files_read(self, _: State) -> list[str]:
         return self._reads.new_paths() if self._reads else []

@@ -2,6 +2,8 @@
 
 import asyncio
 import os
+import time
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -10,6 +12,7 @@ from evals_dagster.errors import UsageError
 from evals_dagster.functions.inputs import digest_of_path
 from evals_dagster.functions.live import is_live, shown_use
 from evals_dagster.functions.loading import start_worker
+from evals_dagster.functions.reads import OF_APPLICATIONS, WATCH_VARIABLE
 from evals_dagster.functions.session import CallFailed, Session, TimedOut
 from evals_dagster.functions.worker import Worker
 from evals_dagster.models.request import Request
@@ -21,6 +24,7 @@ from evals_dagster.spec.fingerprints import APPLICATION, of_files
 from evals_dagster.spec.media import is_one_recording
 
 _SECONDS_TO_LIST_FILES = 60
+_CLOCK_STEP_SECONDS = 0.01
 
 
 def load_application(name: str, provider: Settings) -> Worker:
@@ -41,6 +45,7 @@ class PythonRunner:
         self._use, self._output = str(settings.use), settings.output
         self._worker = load_application(setup.provider_name, settings)
         self._takes = {"prompt", *self._worker.describe()["takes"]}
+        self._watched_files: list[str] = []
 
     def isolation(self, *, tools: bool, network: bool) -> ContainerInfo:
         return ContainerInfo()
@@ -72,6 +77,9 @@ class PythonRunner:
                 reply = reply_from_json(content, self._output, seconds)
             if is_live(self._use) and reply.status != "timeout":
                 reply = reply.model_copy(update={"fingerprints": await self._files_read(session)})
+            elif WATCH_VARIABLE in os.environ and reply.status != "timeout":
+                with suppress(CallFailed):
+                    self._watched_files, _ = await session.call("files_read", seconds=_SECONDS_TO_LIST_FILES)
         for _ in range(session.repeats):
             request.meter.record(Usage(), kept=False)
         request.meter.record(reply.usage, kept=True)
@@ -86,4 +94,9 @@ class PythonRunner:
         return of_files(APPLICATION, {os.path.relpath(path): digest_of_path(Path(path)) for path in paths})
 
     async def close(self) -> None:
+        closed_at = time.time()
         await asyncio.gather(*map(asyncio.wrap_future, self._worker.close()))
+        # One that the application saves as it ends, such as a cache, would start run after run.
+        for path in map(Path, self._watched_files):
+            if not (path.exists() and path.stat().st_mtime >= closed_at - _CLOCK_STEP_SECONDS):
+                OF_APPLICATIONS.add(str(path))

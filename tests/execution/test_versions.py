@@ -65,6 +65,7 @@ def test_an_unfinished_version_has_only_its_own_cells(project):
     run_edit(project, 0, 4)
     run_edit(project, 0, 0, "--filter", "task=sum-0,sum-1")
     run_edit(project, 0, 4)
+    assert "between version 1 and version 3" in project("reduce").out
     found = compared(project, "--previous")
     assert rates(found) == [(0, 1, 2)] and "version 2 has no result for 2 of its 4 cells." in found["notes"]
     run_edit(project, 0, 1)
