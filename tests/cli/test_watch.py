@@ -66,9 +66,10 @@ def test_it_runs_on_each_save_and_survives_a_broken_file_and_a_save_during_a_run
         browser = urllib.request.build_opener(
             urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor(CookieJar())
         )
-        assert "/experiments/exp/runs/default" in address and browser.open(address.replace("/experiments/exp/runs/default", "/")).status == 200
+        assert "/experiments/exp/runs/default" in address
+        assert browser.open(address.replace("/experiments/exp/runs/default", "/")).status == 200
 
-        task.write_text(whole[:60])
+        task.write_text(whole[: whole.index("Say")])
         assert "error: tasks/sum/task.yaml" in watcher.until(IDLE)
         project.server.script = lambda call: Say(answer(call), delay=60 if "0 to 0" in call.prompt else 0)
         save_by_rename(task, whole.replace("0 to 1", "0 to 0"))
