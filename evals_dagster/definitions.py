@@ -5,7 +5,6 @@ from pathlib import Path
 
 import dagster as dg
 
-from evals_dagster.assets.graph import key_prefix
 from evals_dagster.assets.own_engine import OwnEngine
 from evals_dagster.assets.sources import source_specs
 from evals_dagster.assets.stages import build_asset, stage_job
@@ -23,6 +22,7 @@ from evals_dagster.planning.loading import load_readings
 from evals_dagster.project import Project
 from evals_dagster.redaction import redact_output
 from evals_dagster.resources import build_resources
+from evals_dagster.spec.addresses import key_prefix
 from evals_dagster.spec.files import shown
 
 

@@ -1,6 +1,5 @@
 """The keys, names and partitions of one experiment's assets."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +10,7 @@ import dagster as dg
 from evals_dagster.assets.inputs import Inputs, Upstream
 from evals_dagster.assets.outline import Outline
 from evals_dagster.engine.events import Stage
-from evals_dagster.spec.names import bounded, slug
+from evals_dagster.spec.addresses import key_prefix
 from evals_dagster.spec.plan import Plan
 
 EXPERIMENT_TAG = "evals/experiment"
@@ -85,10 +84,6 @@ class Graph:
             return Upstream(self.key(name), parts_of, observed=True)
 
         return [source(name) for name in ("experiment", "tasks", "images") if self.outline.sources[name]]
-
-
-def key_prefix(name: str) -> str:
-    return name if re.fullmatch(r"[A-Za-z0-9_-]{1,100}", name) else bounded(slug(name), name, taken=True)
 
 
 def range_tags(keys: Sequence[str]) -> dict[str, str]:

@@ -29,6 +29,7 @@ from evals_dagster.store.locations import configured_bucket
 from evals_dagster.store.run_store import RunStore
 from evals_dagster.web.guard import Guard
 from evals_dagster.web.tokens import chosen_token, shared_token
+from evals_dagster.web.view_address import announced_dagster
 
 _LOOPBACK = "127.0.0.1"
 _MOST_SHARDS = 1000
@@ -44,7 +45,7 @@ _MOST_SHARDS = 1000
 )
 @click.option("--no-daemon", is_flag=True, help="Only the UI, for a daemon that runs elsewhere.")
 def ui(host: str, port: int, names: tuple[str, ...], no_daemon: bool) -> None:
-    """Start Dagster's UI and daemon for every experiment under experiments/. Ctrl-C stops them."""
+    """Start Dagster's UI and daemon for every experiment under experiments/, and the view. Ctrl-C stops them."""
     token, project = chosen_token(), Project.here()
     try:
         listener = socket.create_server(
@@ -54,13 +55,15 @@ def ui(host: str, port: int, names: tuple[str, ...], no_daemon: bool) -> None:
         raise UsageError(
             f"cannot listen on {host}:{port} ({error.strerror}); choose another --port"
         ) from None
+    from anyio.from_thread import start_blocking_portal
+
     from evals_dagster.launch.instance import open_instance
     from evals_dagster.launch.ui import REPORTS_PATH, serve_ui
+    from evals_dagster.viewer.app import name_of, serving
 
-    is_everywhere = host in ("0.0.0.0", "::")
-    name = "localhost" if is_everywhere else host
+    name = "localhost" if host in ("0.0.0.0", "::") else host
     address = f"http://[{name}]:{port}" if ":" in name else f"http://{name}:{port}"
-    guard = Guard(token, (socket.gethostname() if is_everywhere else host, *names))
+    guard = Guard(token, (name_of(host), *names))
     os.environ.setdefault(REPORTS_VARIABLE, address + REPORTS_PATH)
     # Creates the databases before the webserver and the daemon can race to.
     with open_instance(project):
@@ -70,10 +73,18 @@ def ui(host: str, port: int, names: tuple[str, ...], no_daemon: bool) -> None:
     os.environ.update({PROJECT_VARIABLE: str(project.directory), "DAGSTER_DISABLE_TELEMETRY": "1"})
     # A shell starts a background job with SIGINT ignored, and Dagster would then ignore SIGTERM too.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    with listener, shared_token(token, name, port), suppress(KeyboardInterrupt):
+    with (
+        listener,
+        shared_token(token, name, port),
+        announced_dagster(project, address),
+        start_blocking_portal() as view_thread,
+        view_thread.wrap_async_context_manager(serving(project)) as view,
+        suppress(KeyboardInterrupt),
+    ):
         click.echo(f"Experiments under experiments/: {printable(found)}")
         click.echo(f"Dagster's UI: {address}/?token={token}")
-        serve_ui(project, listener, guard, with_daemon=not no_daemon)
+        click.echo(f"view: {view.sign_in_url()}")
+        serve_ui(project, listener, guard, view, with_daemon=not no_daemon)
 
 
 @click.command()

@@ -8,12 +8,14 @@ from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 import click
+from click.core import ParameterSource
 
 from evals_dagster.cli.arguments import Target, as_run_option, takes_experiment
 from evals_dagster.cli.progress import terminal_progress, warn
+from evals_dagster.cli.rater_page import page_options, serve_rater_page
 from evals_dagster.errors import UsageError
 from evals_dagster.labelling.agreement import agreement_lines, agreements
 from evals_dagster.labelling.queue import queue_of, random_sample, unlabelled
@@ -33,7 +35,7 @@ _WAYS = {
     "model": ("next", "thinking"),
     "next": ("to", "rater", "overlap"),
 }
-_BY_HAND = ("terminal", "rater", "overlap")
+_BY_HAND = ("terminal", "rater", "overlap", "port", "host", "no-open")
 
 
 @click.command()
@@ -64,6 +66,7 @@ _BY_HAND = ("terminal", "rater", "overlap")
     "--thinking", type=click.Choice(get_args(get_args(Thinking)[0])), help="Of --model. Default: off."
 )
 @click.option("--agreement", is_flag=True, help="List where the scorers disagree with the labels, and why.")
+@page_options
 @as_run_option
 def label(
     target: Target,
@@ -77,6 +80,7 @@ def label(
     model: str | None,
     thinking: Thinking | None,
     agreement: bool,
+    **page: Any,
 ) -> None:
     """Mark answers of EXPERIMENT right or wrong, blind, from a random queue.
 
@@ -100,16 +104,18 @@ def label(
         cells = list(islice(unlabelled(evidence, "person", _person(rater) if overlap else None), count))
         _list_next(evidence, cells, output)
     else:
-        _by_hand(target, _person(rater), overlap)
+        _by_hand(target, _person(rater), overlap, None if terminal else page)
 
 
 def _check_options() -> None:
     context = click.get_current_context()
-    values = {
-        option.opts[0].lstrip("-"): context.params[str(option.name)] for option in context.command.params
-    }
+    typed = [
+        option.opts[0].lstrip("-")
+        for option in context.command.params
+        if context.get_parameter_source(str(option.name)) != ParameterSource.DEFAULT
+    ]
     own = {*_WAYS, *_BY_HAND, *(name for names in _WAYS.values() for name in names)}
-    given = [name for name, value in values.items() if name in own and value not in (None, False)]
+    given = [name for name in typed if name in own]
     way = next((name for name in _WAYS if name in given), None)
     for name in given:
         if way and name not in (way, *_WAYS[way]):
@@ -201,7 +207,8 @@ def _by_model(target: Target, evidence: Evidence, name: str, thinking: Thinking,
     _summarize(target, "model")
 
 
-def _by_hand(target: Target, rater: LabelRater, overlap: bool) -> None:
+def _by_hand(target: Target, rater: LabelRater, overlap: bool, page: dict[str, Any] | None) -> None:
+    """On the page with these options, or else in the terminal."""
     from evals_dagster.cli.raters import recording, replan
     from evals_dagster.labelling.session import LabelSession
     from evals_dagster.labelling.terminal import label_in_terminal
@@ -214,10 +221,16 @@ def _by_hand(target: Target, rater: LabelRater, overlap: bool) -> None:
         return plan
 
     with recording(target, "labels", lambda: plan) as changed, suppress(KeyboardInterrupt):
-        session = LabelSession(
-            plan, target.store, rater.id, overlap=overlap, replan=replanned, changed=changed
-        )
-        label_in_terminal(session)
+        if page is None:
+            session = LabelSession(
+                plan, target.store, rater.id, overlap=overlap, replan=replanned, changed=changed
+            )
+            label_in_terminal(session)
+        else:
+            from evals_dagster.viewer.blind.activities import Labelling  # Slow to import.
+
+            start = Labelling.of(plan, target.store, replanned, changed, overlap=overlap)
+            serve_rater_page(target, "label-again" if overlap else "label", start, rater.id, **page)
     click.echo()
     _summarize(replace(target, plan=plan), "person")
 

@@ -15,17 +15,19 @@ from contextlib import ExitStack, contextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import dagster as dg
 import uvicorn
 import yaml
 from dagster_webserver.webserver import DagsterWebserver
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, PlainTextResponse, Response
+from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from evals_dagster.assets.graph import LAUNCHED_BY_TAG, PASS_RATES_TAG, PROGRESS_TAG, RETRY_TAG
+from evals_dagster.assets.metadata import VIEW_PATH
 from evals_dagster.errors import EvalsError
 from evals_dagster.project import CODE_LOCATION, Project
 from evals_dagster.resources.internals import (
@@ -38,13 +40,16 @@ from evals_dagster.store.atomic import write_atomically
 from evals_dagster.store.run_store import RunStore
 from evals_dagster.web.asgi_guard import guarded
 from evals_dagster.web.guard import Guard
+from evals_dagster.web.view_address import ViewAddress
 
 REPORTS_PATH = "/evals/reports"
 _LOG_LEVEL = "warning"
 _STOP_SECONDS = 60
 
 
-def serve_ui(project: Project, listener: socket.socket, guard: Guard, *, with_daemon: bool) -> None:
+def serve_ui(
+    project: Project, listener: socket.socket, guard: Guard, view: ViewAddress, *, with_daemon: bool
+) -> None:
     """Until an interrupt. DAGSTER_HOME names the instance."""
     configure_ui_logging(_LOG_LEVEL)
     workspace = _write_workspace(project)
@@ -58,7 +63,7 @@ def serve_ui(project: Project, listener: socket.socket, guard: Guard, *, with_da
         omit_on_reexecution(instance, (PROGRESS_TAG, PASS_RATES_TAG, RETRY_TAG, LAUNCHED_BY_TAG))
         instance.optimize_for_webserver(statement_timeout=15_000, pool_recycle=3600, max_overflow=20)
         context = ui_workspace(instance, workspace, _LOG_LEVEL)
-        app = _application(stack.enter_context(context), project, guard)
+        app = _application(stack.enter_context(context), project, guard, view)
         server = uvicorn.Server(uvicorn.Config(app, log_level=_LOG_LEVEL, timeout_graceful_shutdown=2))
         if daemon:
             _when_ended(daemon, lambda: setattr(server, "should_exit", True))
@@ -84,6 +89,16 @@ def report_route(runs: Path) -> Route:
     return Route(REPORTS_PATH + "/{run:path}", report)
 
 
+def _view_route(view: ViewAddress) -> Route:
+    """Follows a record's link. Whoever may use the UI, which can run code, may also read the view."""
+
+    def to_view(request: Request) -> Response:
+        url = view.sign_in_url("/" + quote(request.path_params["path"]))
+        return RedirectResponse(url, 303, {"Cache-Control": "no-store"})
+
+    return Route(VIEW_PATH + "/{path:path}", to_view)
+
+
 class _Webserver(DagsterWebserver[Any, Any]):
     """Adds one script to Dagster's page."""
 
@@ -96,9 +111,9 @@ class _Webserver(DagsterWebserver[Any, Any]):
         return HTMLResponse(html, headers=page.headers)
 
 
-def _application(context: Any, project: Project, guard: Guard) -> ASGIApp:
+def _application(context: Any, project: Project, guard: Guard, view: ViewAddress) -> ASGIApp:
     app = _Webserver(context, live_data_poll_rate=2000).create_asgi_app()
-    app.router.routes.insert(0, report_route(project.runs))
+    app.router.routes[:0] = report_route(project.runs), _view_route(view)
     # Dagster runs a mutation that comes in the query of a GET.
     return guarded(app, guard, acts_on_get=lambda path: path.rstrip("/") == "/graphql")
 

@@ -13,7 +13,7 @@ from aiohttp.typedefs import Handler
 
 from evals_dagster.errors import EvalsError, UsageError
 from evals_dagster.project import Project
-from evals_dagster.viewer import project_pages
+from evals_dagster.viewer import dagster_pages, label_pages, project_pages
 from evals_dagster.viewer.blind import routes as blind_routes
 from evals_dagster.viewer.blind.activities import StartActivity
 from evals_dagster.viewer.blind.invitations import Invitation
@@ -25,6 +25,8 @@ from evals_dagster.web.view_address import HOST, ViewAddress, announced, running
 # Each has `add_routes(app)`.
 PAGE_MODULES = (
     project_pages,
+    dagster_pages,
+    label_pages,
 )  # fmt: skip
 
 _HEADERS = {

@@ -64,6 +64,25 @@ def announced(project: Project, address: ViewAddress) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def announced_dagster(project: Project, url: str) -> Iterator[None]:
+    """Meanwhile `dagster_url` finds it."""
+    path = _file(project).with_suffix(".dagster")
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path.write_text(url)
+    try:
+        yield
+    finally:
+        path.unlink(missing_ok=True)
+
+
+def dagster_url(project: Project) -> str | None:
+    """Of the project's `evals ui`, with no token."""
+    with suppress(FileNotFoundError):
+        return _file(project).with_suffix(".dagster").read_text()
+    return None
+
+
 def _key(project: Project) -> str:
     return hashlib.sha256(os.fsencode(project.directory.resolve())).hexdigest()[:16]
 

@@ -15,7 +15,7 @@ import pytest
 
 from evals_dagster.web.tokens import token_for
 from tests.support.deployment import Experiments, deployed, honest
-from tests.support.model_server import ModelServer
+from tests.support.model_server import Fault, ModelServer
 from tests.support.waiting import patiently
 
 pytestmark = [pytest.mark.system, pytest.mark.timeout(900)]
@@ -30,6 +30,7 @@ def ui(tmp_path_factory):
     server = ModelServer(honest)
     project = Experiments(tmp_path_factory.mktemp("ui"), server)
     project.add("paid")
+    project.add("linked", rows=2)
     project.add("shown", rows=2, id="実験 1")
     project.evals("all", "experiments/shown")
     with deployed(project) as dagster:
@@ -120,6 +121,32 @@ def test_a_browser_works_from_the_printed_address_and_a_page_on_another_port_can
         page.get_by_text("does not answer the pages of other sites").wait_for()
         other.shutdown()
     assert launched(ui) == []
+
+
+def test_a_cell_links_to_the_view_and_back_and_one_that_only_failed_shows_its_error(ui, page):
+    ui.project.server.script = lambda call: (
+        Fault(400, "<b>no luck</b>") if "1" in call.prompt else honest(call)
+    )
+    ui.project.evals("run", "experiments/linked", code=1)
+    ui.project.server.script = honest
+    page.set_default_timeout(200_000)
+    view = re.search(r"view: (http\S+)/\?token=(\w+)", (ui.project.directory / "ui.log").read_text())
+    cells = "/experiments/linked/runs/default/cells"
+
+    page.goto(f"{view[1]}{cells}/linked-2-p-alpha-off-default-r1/lineage?token={view[2]}")
+    assert page.url.startswith(f"{ui.url}/assets/linked/cell_outputs") and "token" not in page.url
+    page.locator("td", has_text="<b>no luck</b>").wait_for()
+    assert not page.get_by_text("No metadata entries").is_visible()
+
+    page.context.clear_cookies(name=f"evals-{view[1].rpartition(':')[2]}")
+    page.get_by_text("linked-1-p-alpha-off-default-r1").first.click()
+    page.get_by_text("linked says 0").wait_for()
+    assert "no luck" not in page.inner_text("body")
+    with page.expect_popup() as opened:
+        page.get_by_text(f"/evals/view{cells}").click()
+    opened.value.wait_for_url(f"{view[1]}{cells}/linked-1-p-alpha-off-default-r1")
+    stored = b"".join(path.read_bytes() for path in ui.project.directory.glob(".dagster/history/**/*.db*"))
+    assert b"/evals/view/" in stored and view[2].encode() not in stored
 
 
 def test_submit_finds_the_token_by_itself_or_says_where_to_put_it(ui, tmp_path):

@@ -54,15 +54,24 @@ def command(project, *arguments, name="prefer", stop=signal.SIGINT):
         assert process.returncode == (-stop if stop == signal.SIGKILL else 0), line + rest
 
 
-def fetch(url, data=None, **headers):
+def fetch(url, data=None, method=None, **headers):
     """(status, text, headers)"""
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     try:
-        response = opener.open(urllib.request.Request(str(url), data, headers))
+        response = opener.open(urllib.request.Request(str(url), data, headers, method=method))
     except urllib.error.HTTPError as refusal:
         response = refusal
     with response:
         return response.status, response.read().decode(), response.headers
+
+
+def press(page, *keys, tally=None):
+    from playwright.sync_api import expect
+
+    for key in keys:
+        page.keyboard.press(key)
+    if tally:
+        expect(page.locator("#tally")).to_have_text(tally, timeout=30_000)
 
 
 class Rater:

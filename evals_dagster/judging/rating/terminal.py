@@ -1,10 +1,9 @@
 """Rating in the terminal, one answer a line, so that it also works through a pipe."""
 
-import sys
-
 import click
 
 from evals_dagster.judging.material import PART_TITLES, is_one_part
+from evals_dagster.judging.rating.console import quote, read_line
 from evals_dagster.judging.rating.session import (
     AlreadyAnswered,
     Ballot,
@@ -15,13 +14,11 @@ from evals_dagster.judging.rating.session import (
 from evals_dagster.limits import NOTE_CHARACTERS
 from evals_dagster.printable import visible
 from evals_dagster.records import Pick
-from evals_dagster.views.blocks import Diff, View, media_in
-from evals_dagster.views.text import text_of
+from evals_dagster.views.blocks import media_in
 
 _HELP = "a, b or t (tie) answers; n TEXT adds a note; s skips; u undoes; q quits"
 _PICKS: dict[str, Pick] = {"a": "A", "b": "B", "t": "tie", "tie": "tie"}
 _COMMANDS = {"s": "skip", "skip": "skip", "u": "undo", "undo": "undo", "q": "quit", "quit": "quit"}
-_DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
 def rate_in_terminal(session: RatingSession) -> None:
@@ -50,7 +47,7 @@ def _at_the_end(session: RatingSession) -> ShownPair | None:
     """The last answer can be a slip too."""
     skipped = session.progress().skipped
     offer = f"; r shows the {skipped:,} skipped" if skipped else ""
-    line = _read(f"No pair is left. Enter ends; u undoes{offer}: ").lower()
+    line = read_line(f"No pair is left. Enter ends; u undoes{offer}: ").lower()
     if line == "r":
         session.revisit_skipped()
         return session.next()
@@ -60,12 +57,12 @@ def _at_the_end(session: RatingSession) -> ShownPair | None:
 def _show(session: RatingSession, shown: ShownPair) -> None:
     progress = session.progress()
     click.secho(f"\n=== {session.rater}: {progress.rated:,} of {progress.total:,} pairs rated ===", bold=True)
-    _quote("Task", shown.instruction)
+    quote("Task", shown.instruction)
     if shown.source:
-        _quote("Input", shown.source)
+        quote("Input", shown.source)
     for letter, parts in shown.responses.items():
         for name, view in parts.items():
-            _quote(
+            quote(
                 f"Response {letter}" + ("" if is_one_part(parts) else f", {PART_TITLES[name].lower()}"), view
             )
     click.echo()
@@ -81,19 +78,11 @@ def _show(session: RatingSession, shown: ShownPair) -> None:
     click.secho(_HELP, dim=True)
 
 
-def _quote(title: str, view: View) -> None:
-    """Every line gets a margin, so that a text cannot pass for a heading or a prompt."""
-    click.secho(f"\n{title}", bold=True)
-    for line in (visible(text_of(view)).strip("\n") or "(empty)").split("\n"):
-        colour = _DIFF_COLOURS.get(line[:1]) if isinstance(view[0], Diff) else None
-        click.echo(click.style("  | ", dim=True) + click.style(line, fg=colour))
-
-
 def _ask(shown: ShownPair) -> Ballot | str:
     picks: list[Pick] = []
     note = shown.draft.note if shown.draft else ""
     while len(picks) < len(shown.questions):
-        line = _read(f"{visible(shown.questions[len(picks)].name)} [a/b/t]: ")
+        line = read_line(f"{visible(shown.questions[len(picks)].name)} [a/b/t]: ")
         word, _, rest = line.partition(" ")
         if pick := _PICKS.get(line.lower()):
             picks.append(pick)
@@ -108,12 +97,3 @@ def _ask(shown: ShownPair) -> Ballot | str:
         else:
             note = rest
     return Ballot(picks=picks, note=note)
-
-
-def _read(prompt: str) -> str:
-    """The end of the input reads as q."""
-    click.echo(prompt, nl=False)
-    line = sys.stdin.buffer.readline().decode(sys.stdin.encoding, errors="replace")
-    if not (line and sys.stdin.isatty()):
-        click.echo()
-    return line.strip() if line else "q"

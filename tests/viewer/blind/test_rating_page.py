@@ -9,7 +9,7 @@ from tests.support.browser import open_page
 from tests.support.comparisons import answer_with, preferences, prefers, run_pairs, run_with_patches
 from tests.support.containers import steps
 from tests.support.model_server import Say
-from tests.support.rating import Rater, command, fetch, in_thread, served
+from tests.support.rating import Rater, command, fetch, in_thread, press, served
 
 PATCH = """diff --git a/cart.py b/cart.py
 --- a/cart.py
@@ -39,13 +39,6 @@ async def other_site(asked):
 
 def key_for(page, word):
     return "a" if word in page.inner_text("#response-A") else "b"
-
-
-def press(page, *keys, tally=None):
-    for key in keys:
-        page.keyboard.press(key)
-    if tally:
-        expect(page.locator("#tally")).to_have_text(tally, timeout=30_000)
 
 
 def test_ratings_by_keyboard_survive_a_reload_and_reach_dagster_and_the_report(project, page):

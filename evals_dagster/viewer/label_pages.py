@@ -1,0 +1,75 @@
+"""The owner's side of labelling and rating: the raters' addresses, and a label on a cell that they chose."""
+
+import asyncio
+from typing import cast, get_args
+
+from aiohttp import web
+
+from evals_dagster.errors import UsageError
+from evals_dagster.labelling.saving import Mark, save_marks
+from evals_dagster.provenance.as_run import plan_as_run
+from evals_dagster.records import LabelRater, LabelValue
+from evals_dagster.spec.addresses import cell_path
+from evals_dagster.spec.names import rater_name
+from evals_dagster.store.evidence import Evidence
+from evals_dagster.store.run_store import RunStore
+from evals_dagster.viewer.blind.invitations import ActivityName, Invitation
+from evals_dagster.viewer.pages import RUN, TOKEN, in_thread, page, store_of
+
+
+def add_routes(app: web.Application) -> None:
+    app.router.add_get(RUN + "/raters", _raters)
+    app.router.add_post(RUN + "/cells/{cell}/label", _label)
+
+
+@in_thread
+def _raters(request: web.Request) -> web.Response:
+    evidence = _evidence(store_of(request))
+    run = request.match_info["experiment"], request.match_info["run"]
+    urls = {
+        activity: request.url.with_path(Invitation(activity, *run).path(request.config_dict[TOKEN]))
+        for activity in get_args(ActivityName)
+    }
+    people = [label for label in evidence.labels if label.rater.kind == "person"]
+    return page(
+        request,
+        "raters.html",
+        urls=urls,
+        answers=len(evidence.answers),
+        labelled=len({label.cell_id for label in people if label.source == "queue"}),
+        pairs=evidence.plan.pair_count,
+        rated=len({preference.pair_id for preference in evidence.preferences}),
+    )
+
+
+async def _label(request: web.Request) -> web.Response:
+    form = {name: str(value) for name, value in (await request.post()).items()}
+    await asyncio.to_thread(_save, request, form)
+    raise web.HTTPSeeOther(
+        cell_path(*map(request.match_info.__getitem__, ("experiment", "run", "cell"))) + "#labels"
+    )
+
+
+def _save(request: web.Request, form: dict[str, str]) -> None:
+    evidence, cell_id = _evidence(store_of(request)), request.match_info["cell"]
+    rater, digest = LabelRater(id=rater_name(form.get("rater", ""))), form.get("answer", "")
+    if (value := form.get("value")) not in ("", *get_args(LabelValue)):
+        raise UsageError("choose right, wrong or cannot tell")
+    if evidence.answers.get(cell_id) != digest:
+        raise UsageError(
+            "the label was not saved, since the answer has been replaced; go back, and reload the page"
+        )
+    last = evidence.store.last_label(rater, cell_id, digest)
+    # It would stay in the random sample, and pull the estimate towards the grade that this page shows.
+    if last and last.value and last.source == "queue":
+        raise UsageError(
+            f"{rater.id} labelled this answer blind, and that label cannot be changed beside its grade"
+        )
+    mark = Mark(cell_id, digest, cast(LabelValue, value) or None, form.get("note", ""), source="chosen")
+    save_marks(evidence, rater, [mark])
+
+
+def _evidence(store: RunStore) -> Evidence:
+    if (plan := plan_as_run(store)) is None:
+        raise UsageError(f"{store} keeps no plan; open it with `evals label` or `evals prefer`")
+    return Evidence(plan, store)
