@@ -16,6 +16,8 @@ from evals_dagster.viewer.app import serving
 from evals_dagster.viewer.blind.invitations import Invitation
 from tests.support.project import EXPERIMENT
 
+_OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
 
 @contextmanager
 def in_thread(context):
@@ -56,9 +58,8 @@ def command(project, *arguments, name="prefer", stop=signal.SIGINT):
 
 def fetch(url, data=None, method=None, **headers):
     """(status, text, headers)"""
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     try:
-        response = opener.open(urllib.request.Request(str(url), data, headers, method=method))
+        response = _OPENER.open(urllib.request.Request(str(url), data, headers, method=method))
     except urllib.error.HTTPError as refusal:
         response = refusal
     with response:
