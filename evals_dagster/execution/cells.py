@@ -86,7 +86,7 @@ class CellWorker:
         self._images = images
         self._task_images = task_images
         self._sandbox_of = sandbox_of
-        # Replies come in bursts. Finishing only a few at a time lets the next calls go out first.
+        # Checks that ran all at once would take the cores from each other, and could time out.
         self._finishing = asyncio.Semaphore(usable_cores() + 2)
 
     def lane(self, cell: Cell) -> tuple[str, int]:
@@ -167,9 +167,9 @@ class CellWorker:
             )
             # Waiting for a grader takes no core.
             async with nullcontext() if cell.task.graders else self._finishing:
-                result = await self._finish(
-                    cell, journal, made, graders, generation_hash, started_at, redrawn
-                )
+                result, files = await self._finish(cell, journal, made, graders, generation_hash, started_at)
+            result = in_version(with_redraws(result, redrawn), await self._stage.version())
+            await self._stage.save(self._store.commit_cell, journal, result, files)
             graders.stored()
             return result
 
@@ -181,8 +181,7 @@ class CellWorker:
         graders: Graders,
         generation_hash: str,
         started_at: str,
-        redrawn: int,
-    ) -> Result:
+    ) -> tuple[Result, dict[str, bytes]]:
         task, variant = cell.task, cell.variant
         ran = made.execution.agent_status != "not_run"
         files = answer_files(task, made.answer) if ran else {}
@@ -226,9 +225,7 @@ class CellWorker:
         if ran and self._stage.options.grade:
             result, grade_files = await score(cell, result, made.answer, self._sandbox_of(cell.task), graders)
             files |= grade_files
-        result = in_version(with_redraws(result, redrawn), await self._stage.version())
-        await self._stage.save(self._store.commit_cell, journal, result, files)
-        return result
+        return result, files
 
     def _redrawn(
         self, cell: Cell, journal: Journal, generation_hash: str, previous: Result | None, afresh: bool

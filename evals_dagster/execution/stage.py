@@ -10,6 +10,7 @@ import sys
 import threading
 import time
 from collections.abc import AsyncIterator, Callable, Sequence, Set
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -36,6 +37,8 @@ from evals_dagster.store.versions import Versions
 P = ParamSpec("P")
 
 _POLL_SECONDS = 0.02
+# They wait for the disk, so the number of cores is no guide.
+_WRITERS = 16
 
 
 def now(seconds: float | None = None) -> str:
@@ -65,6 +68,7 @@ class StageContext:
     _name: Literal["cells", "verdicts"] = "cells"
     _version: int | None = None
     _keeping: threading.Lock = field(default_factory=threading.Lock)
+    _writers: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(_WRITERS, "evals-writer"))
     _in_flight: int = 0
     _largest_reply: int | None = None
 
@@ -116,7 +120,7 @@ class StageContext:
             self._kept_plan()
             write(*args, **kwargs)
 
-        writing = asyncio.ensure_future(asyncio.to_thread(keep_and_write))
+        writing = asyncio.get_running_loop().run_in_executor(self._writers, keep_and_write)
         try:
             await asyncio.shield(writing)
         except asyncio.CancelledError:
@@ -184,6 +188,7 @@ class StageContext:
     async def close(self) -> None:
         await self.runners.close()
         self.ledger.close()
+        self._writers.shutdown(wait=False)
 
     @cached_property
     def _origin(self) -> Literal["local", "github", "forgejo"]:
