@@ -36,6 +36,7 @@ async def take_counts(_: web.Request) -> web.Response:
 
 
 if __name__ == "__main__":
+    LATENCY_SECONDS = float(sys.argv[2])
     app = web.Application()
     app.add_routes([web.post("/v1/chat/completions", answer), web.get("/counts", take_counts)])
     web.run_app(app, host="127.0.0.1", port=int(sys.argv[1]), access_log=None, print=None, backlog=1024)

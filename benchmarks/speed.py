@@ -30,6 +30,7 @@ from statistics import median
 
 import contenders
 import psutil
+from loopback_model import LATENCY_SECONDS
 
 REPOSITORY = Path(__file__).parents[1]
 LARGEST_FOR_PEERS = 1000
@@ -68,10 +69,11 @@ class Measurement:
 
 
 @contextmanager
-def loopback_model() -> Iterator[str]:
+def loopback_model(latency: float = LATENCY_SECONDS) -> Iterator[str]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    server = subprocess.Popen([sys.executable, Path(__file__).with_name("loopback_model.py"), str(port)])
+    script = Path(__file__).with_name("loopback_model.py")
+    server = subprocess.Popen([sys.executable, script, str(port), str(latency)])
     try:
         while server.poll() is None:
             with socket.socket() as client:
