@@ -10,6 +10,7 @@ from pydantic import TypeAdapter, create_model
 
 from evals_dagster.kinds.formats import task_specs
 from evals_dagster.records import Label, Preference, Result, Verdict
+from evals_dagster.records.explanations import Explanation
 from evals_dagster.records.versions import EndedVersion
 from evals_dagster.runners.recorded_settings import RecordedModel
 from evals_dagster.runners.registry import RUNNERS, settings_model
@@ -48,6 +49,7 @@ def schema_files() -> dict[str, bytes]:
         "verdict": Verdict,
         "preference": Preference,
         "label": Label,
+        "explanation": Explanation,
         "version": EndedVersion,
     }
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}

@@ -14,7 +14,7 @@ from evals_dagster.analysis.replies import (
 )
 from evals_dagster.analysis.sample import Sample
 from evals_dagster.blame import CAUSES, Cause
-from evals_dagster.records import Check, Grade, Result
+from evals_dagster.records import Check, Result
 from evals_dagster.records.migration import invalid_cause
 from evals_dagster.scorers.feedback import NOT_CHECKED, PART_NOT_FOUND, TIMED_OUT
 from evals_dagster.scorers.final_answer import breaks_off
@@ -125,17 +125,8 @@ class CauseFinder:
             if len(self._checks) > _REMEMBERED_GRADES:
                 self._checks.clear()
             grade = self._store.grade(result)
-            self._checks[digest] = _failed_in(grade) if grade else []
+            self._checks[digest] = grade.failed if grade else []
         return self._checks[digest]
-
-
-def _failed_in(grade: Grade) -> list[tuple[str, Check]]:
-    checks: list[tuple[str, Check | None]] = [
-        (each.name, each.check) for each in grade.scorers if each.required
-    ]
-    # 0.1.0 kept only these two.
-    checks = checks or [("check", grade.check), ("holdout", grade.holdout)]
-    return [(name, check) for name, check in checks if check and not check.passed]
 
 
 def _how_it_ended(result: Result) -> str | None:

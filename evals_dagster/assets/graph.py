@@ -64,7 +64,7 @@ class Graph:
         outline, key, cells = self.outline, self.key(stage), self.key("cell_outputs")
         if stage == "cell_outputs":
             return Inputs(key, outline.cells, self._sources_of_cells())
-        if stage in ("labels", "cell_bundles"):
+        if stage in ("labels", "explanations", "cell_bundles"):
             return Inputs(
                 key, outline.cells, [Upstream(cells, lambda cell: [cell], has_same_partitions=True)]
             )

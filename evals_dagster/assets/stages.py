@@ -23,6 +23,8 @@ _DESCRIPTIONS = {
     "Materializing records the ratings that are stored, and asks nobody for any.",
     "labels": "One partition is one cell, as people or a model marked its answer right or wrong with `evals label`. "
     "Materializing records the labels that are stored, and asks nobody for any.",
+    "explanations": "One partition is one cell, as a model explained it with `evals explain`: why it failed, or "
+    "whether it cheated. Materializing records what is stored, and calls no model.",
     "reduction": "The findings so far, from every cell, verdict, preference and label that stands: "
     "report.md, report.html and results.json.",
     "cell_bundles": "One partition is one cell's files, in an archive that always has the same bytes.",
@@ -33,12 +35,13 @@ JOBS = {
     "verdicts": ("judge_pairs", "Has the judges compare the pairs that lack a verdict."),
     "preferences": ("record_preferences", "Records the ratings that people gave."),
     "labels": ("record_labels", "Records the labels that people or a model gave."),
+    "explanations": ("record_explanations", "Records what a model found with `evals explain`."),
     "reduction": ("reduce", "Writes the reports from what is stored."),
     "cell_bundles": ("bundle_cells", "Writes a bundle for each cell."),
     "run_manifest": ("bundle_run", "Writes the run's bundle and the manifest."),
 }
 _PAID = ("cell_outputs", "verdicts")
-_AFTER_CELLS = ("cell_bundles", "labels")
+_AFTER_CELLS = ("cell_bundles", "labels", "explanations")
 """They have the cells' partitions, and each needs a run of its own."""
 _WHOLE = ("reduction", "run_manifest")
 
@@ -90,7 +93,10 @@ def _partitioned(graph: Graph, stage: Stage, source: EventSource) -> dg.AssetsDe
 
 def _whole(graph: Graph, stage: Stage, source: EventSource) -> dg.AssetsDefinition:
     if stage == "reduction":
-        deps, checks = ["cell_outputs", "verdicts", "preferences", "labels"], graph.outline.checks
+        deps, checks = (
+            ["cell_outputs", "verdicts", "preferences", "labels", "explanations"],
+            graph.outline.checks,
+        )
     else:
         deps, checks = ["cell_bundles", "reduction"], {"bundles_valid": "The bundles pass `evals verify`."}
     spec = dg.AssetSpec(

@@ -34,7 +34,11 @@ def lineage(target: Target, subject: str, as_json: bool) -> None:
 
     with open_instance(target.project) as instance:
         records = Lineage(instance, Graph.of(plan), target.run_id)
-        assets = ["cell_outputs", "labels"] if subject in plan.cells else ["verdicts", "preferences"]
+        assets = (
+            ["cell_outputs", "labels", "explanations"]
+            if subject in plan.cells
+            else ["verdicts", "preferences"]
+        )
         if subject == _REPORT:
             origins = records.of_report()
         else:

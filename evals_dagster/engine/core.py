@@ -12,7 +12,7 @@ from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING, Self
 
-from evals_dagster.engine import bundles, cells, labels, pairs, reduction
+from evals_dagster.engine import annotations, bundles, cells, labels, pairs, reduction
 from evals_dagster.engine.context import Context, StageRequest
 from evals_dagster.engine.events import Event, Stage, StageEnded, StageStarted
 from evals_dagster.engine.head_start import HeadStart
@@ -34,7 +34,8 @@ _STAGES: dict[Stage, Callable[[Context, StageRequest], Generator[Event]]] = {
     ),
     "verdicts": pairs.verdicts,
     "preferences": pairs.preferences,
-    "labels": labels.labels,
+    "labels": annotations.labels,
+    "explanations": annotations.explanations,
     "reduction": reduction.reduction,
     "cell_bundles": bundles.cell_bundles,
     "run_manifest": bundles.run_manifest,

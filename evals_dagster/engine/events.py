@@ -7,7 +7,14 @@ from typing import Any, Literal, get_args
 from evals_dagster.blame import Cause
 
 Stage = Literal[
-    "cell_outputs", "verdicts", "preferences", "labels", "reduction", "cell_bundles", "run_manifest"
+    "cell_outputs",
+    "verdicts",
+    "preferences",
+    "labels",
+    "explanations",
+    "reduction",
+    "cell_bundles",
+    "run_manifest",
 ]
 STAGES: tuple[Stage, ...] = get_args(Stage)
 

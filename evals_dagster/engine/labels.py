@@ -1,37 +1,14 @@
-"""The stage `labels`, and the note on how new grades agree with the labels."""
+"""The note on how new grades agree with the labels."""
 
-from collections import defaultdict
-from collections.abc import Generator, Mapping, Sequence
-from typing import Any
+from collections.abc import Generator, Mapping
 
-from evals_dagster.engine.context import Context, StageRequest
-from evals_dagster.engine.events import NOTHING, Event, Noted, StageStarted
+from evals_dagster.engine.context import Context
+from evals_dagster.engine.events import Event, Noted
 from evals_dagster.engine.unfinished import PartitionsFailed
-from evals_dagster.engine.versions import version_of
-from evals_dagster.records import Label
 from evals_dagster.store.entries import Stored
 from evals_dagster.store.standing import answer_digest, scorers_digest
 
 _DISAGREEMENTS_SHOWN = 10
-
-
-def labels(context: Context, request: StageRequest) -> Generator[Event]:
-    """Tells of the labels that are stored, and asks nobody for any."""
-    # A cell whose labels no longer count has an empty list, so that its record can say so.
-    given: dict[str, list[Label]] = defaultdict(list, {name: [] for name in _once_labelled(context)})
-    if given:
-        evidence = context.evidence(of_cells=True)
-        evidence.refresh_labels()
-        for label in evidence.labels:
-            given[label.cell_id].append(label)
-    versions = {
-        name: version_of(context.store.run_id, [label.model_dump_json() for label in own])
-        for name, own in given.items()
-    }
-    # Dagster assumes NOTHING of the others, and a large run need not ask it about each.
-    finished = {name: versions.get(name, NOTHING) for name in request.among(versions)}
-    facts = {name: _facts(own) for name, own in given.items()}
-    yield StageStarted("labels", request.id, (), finished, facts=facts)
 
 
 def with_agreement(context: Context, events: Generator[Event]) -> Generator[Event]:
@@ -66,11 +43,3 @@ def _agreement_notes(context: Context, before: Mapping[str, Stored]) -> Generato
 def _once_labelled(context: Context) -> list[str]:
     named = {label.cell_id for label in context.store.labels()}
     return sorted(named & context.plan.cells.keys()) if named else []
-
-
-def _facts(given: Sequence[Label]) -> Mapping[str, Any]:
-    facts: dict[str, Any] = {"raters": len(given), "stub": any(label.stub for label in given)}
-    for label in given:
-        name = f"{'model-labelled' if label.rater.kind == 'model' else 'person'}/{label.rater.id}"
-        facts[name] = label.value if label.source == "queue" else f"{label.value} (chosen)"
-    return facts

@@ -1,7 +1,6 @@
 """Asks each judge about each pair, in both orders."""
 
 import asyncio
-import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -39,7 +38,6 @@ from evals_dagster.store.standing import verdict_hash
 from evals_dagster.store.versions import in_version
 from evals_dagster.views.blocks import Media
 
-_CHARACTERS_PER_TOKEN = 3
 _RESERVED_TOKENS = 400
 _TOKENS_PER_PICTURE = 1600
 
@@ -127,13 +125,8 @@ def _pictures(judge: Judge, material: Material, order: tuple[Side, Side]) -> lis
 
 def _room(judge: Judge, pictures: int) -> int:
     """How many characters of material its context window holds."""
-    model = judge.endpoint.model
-    if (window := model.window) is None:
-        return sys.maxsize
-    tokens = window - min(model.max_tokens or 0, window // 2) - _RESERVED_TOKENS
-    tokens -= pictures * _TOKENS_PER_PICTURE
-    rubric = len(judge.rubric.model_dump_json(exclude_defaults=True))
-    return max(200, tokens * _CHARACTERS_PER_TOKEN - rubric)
+    room = judge.endpoint.model.room_for_text(_RESERVED_TOKENS + pictures * _TOKENS_PER_PICTURE)
+    return max(200, room - len(judge.rubric.model_dump_json(exclude_defaults=True)))
 
 
 class _Hearing:

@@ -11,7 +11,7 @@ from evals_dagster.assets.inputs import INPUT_POINTER, Upstream
 from evals_dagster.engine.events import Stage
 
 _PAGE = 1000
-_TRACED: tuple[Stage, ...] = ("cell_outputs", "verdicts", "preferences", "labels")
+_TRACED: tuple[Stage, ...] = ("cell_outputs", "verdicts", "preferences", "labels", "explanations")
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from evals_dagster.provenance.bundles import OpenedCell, open_cell, parsed, read
 from evals_dagster.provenance.cell_checks import CellCheck
 from evals_dagster.provenance.record_checks import is_sound
 from evals_dagster.records import Invocation, Label, Preference, Result, Verdict
+from evals_dagster.records.explanations import Explanation
 from evals_dagster.spec.files import shown
 from evals_dagster.spec.names import directory_name
 from evals_dagster.spec.plan import Plan
@@ -23,6 +24,7 @@ from evals_dagster.store.history import HISTORY
 from evals_dagster.store.journal import TRANSCRIPT, Journal
 from evals_dagster.store.preregistration import adopt_lock
 from evals_dagster.store.published import BUNDLE_SUFFIX, LEDGER_PREFIX, RUN_BUNDLE
+from evals_dagster.store.record_store import BundledRecord
 from evals_dagster.store.run_store import RunStore
 from evals_dagster.store.standing import is_current, is_generated, is_graded
 from evals_dagster.store.versions import in_version
@@ -54,7 +56,7 @@ def merge_bundles(plan: Plan, store: RunStore, sources: Sequence[Path]) -> Merge
                 f"{shown(first) if first else store}; leave one out, or merge under a new --run-id"
             )
         cells[result.cell_id] = path
-    records: list[Verdict | Preference | Label | Invocation] = []
+    records: list[BundledRecord] = []
     ledgers = [
         (path.name.removeprefix(LEDGER_PREFIX), read_bundled(path, limits.RUN_BUNDLE_BYTES))
         for path in _ledger_files(sources, archives)
@@ -88,6 +90,11 @@ def merge_bundles(plan: Plan, store: RunStore, sources: Sequence[Path]) -> Merge
             _add_verdict(evidence, in_version(record, version), merged)
     _add_preferences(evidence, [record for record in records if isinstance(record, Preference)], merged)
     _add_labels(evidence, [record for record in records if isinstance(record, Label)], merged)
+    for each in evidence.standing_explanations(
+        record for record in records if isinstance(record, Explanation)
+    ):
+        if (held := store.explanation(each.model, each.cell_id)) is None or held.digest != each.digest:
+            store.save_explanation(each)
     store.files.close()
     return merged
 
@@ -165,13 +172,12 @@ def _add_cell(
     return journal
 
 
-def _records_in(
-    path: Path, files: Mapping[str, bytes]
-) -> Iterator[Verdict | Preference | Label | Invocation]:
-    kinds: Mapping[str, type[Verdict | Preference | Label | Invocation]] = {
+def _records_in(path: Path, files: Mapping[str, bytes]) -> Iterator[BundledRecord]:
+    kinds: Mapping[str, type[BundledRecord]] = {
         "judgments": Verdict,
         "preferences": Preference,
         "labels": Label,
+        "explanations": Explanation,
         "invocations": Invocation,
     }
     for name, data in files.items():

@@ -1,7 +1,8 @@
-"""Whether a run's verdicts, preferences and lock follow from the plan and from its cells."""
+"""Whether a run's verdicts, preferences, explanations and lock follow from the plan and from its cells."""
 
 from collections.abc import Mapping
 
+from evals_dagster.explaining.material import cell_text
 from evals_dagster.judging.prompt import parse_presentation
 from evals_dagster.judging.verdicts import agreed
 from evals_dagster.provenance.archive import BundleError
@@ -56,6 +57,15 @@ def check_comparisons(evidence: Evidence) -> None:
             raise BundleError(
                 f"the preference of {preference.rater.id} on {preference.pair_id} names other cells"
             )
+
+
+def check_explanations(evidence: Evidence) -> None:
+    for each in (each for each in evidence.explanations if each.finding or each.quote):
+        result = evidence.outputs[each.cell_id]
+        is_of_its_kind = (each.about == "failure") == (result.outcome.status == "fail")
+        text = cell_text(evidence.store, evidence.plan.cells[each.cell_id], result)
+        if not (is_of_its_kind and text.holds(each.quote)):
+            raise BundleError(f"the explanation of {each.cell_id} was edited: it does not quote that cell")
 
 
 def is_sound(verdict: Verdict, judge: Judge, pair: Pair) -> bool:

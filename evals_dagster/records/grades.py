@@ -68,6 +68,16 @@ class Grade(Record):
     holdout: Check | None = None
     scorers: list[Scored] = []
 
+    @property
+    def failed(self) -> list[tuple[str, Check]]:
+        """The name and the check of each required scorer that failed the answer."""
+        checks: list[tuple[str, Check | None]] = [
+            (each.name, each.check) for each in self.scorers if each.required
+        ]
+        if not self.scorers:  # 0.1.0 kept only these two.
+            checks = [("check", self.check), ("holdout", self.holdout)]
+        return [(name, check) for name, check in checks if check and not check.passed]
+
 
 class Outcome(Record):
     status: Status

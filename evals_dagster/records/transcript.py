@@ -12,7 +12,7 @@ from evals_dagster.records import Address, Check, Record, Reply, Reuse, Text, Us
 from evals_dagster.spec.parts import Media
 from evals_dagster.spec.providers import Endpoint
 
-Role = Literal["agent", "judge", "grader", "user", "labeller"]
+Role = Literal["agent", "judge", "grader", "user", "labeller", "explainer"]
 """On whose part a model is called. `user` is a simulated one."""
 
 

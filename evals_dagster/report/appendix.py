@@ -7,16 +7,16 @@ from evals_dagster.analysis import wording as w
 from evals_dagster.analysis.causes import describe
 from evals_dagster.blame import CAUSES, Cause
 from evals_dagster.report.model import CellEntry, Reduction, Spending
-from evals_dagster.report.tables import Section, Table, section, table
+from evals_dagster.report.tables import MOST_VARIANT_COLUMNS, Section, Table, section, table
 from evals_dagster.stats.records import Variant
 
-_MOST_VARIANT_COLUMNS = 6
 _ROLES = {
     "agent": "Agents",
     "judge": "Judges",
     "grader": "Graders",
     "user": "Simulated users",
     "labeller": "Labelling models",
+    "explainer": "Explaining models",
 }
 _CAUSE_BY_STATUS: dict[str | None, Cause] = {
     "empty": "empty",
@@ -59,7 +59,7 @@ def _by_variant(
     reduction: Reduction, by_cause: Mapping[str, Sequence[CellEntry]]
 ) -> dict[str, Callable[[tuple[str, object]], str]]:
     """A column of counts for each variant, if there are few enough."""
-    if not 1 < len(reduction.variants) <= _MOST_VARIANT_COLUMNS:
+    if not 1 < len(reduction.variants) <= MOST_VARIANT_COLUMNS:
         return {}
     counts = Counter((cause, cell.variant) for cause, cells in by_cause.items() for cell in cells)
 
@@ -85,7 +85,7 @@ def _failures(reduction: Reduction, most: int) -> list[Section]:
         },
     )
     of_many = table(
-        reduction.causes if len(reduction.variants) > _MOST_VARIANT_COLUMNS else (),
+        reduction.causes if len(reduction.variants) > MOST_VARIANT_COLUMNS else (),
         {
             "Variant": lambda c: c.label,
             "Cause": lambda c: describe(c.cause),

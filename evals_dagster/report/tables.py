@@ -17,6 +17,7 @@ T = TypeVar("T")
 
 MOST_ROWS = 200
 UNFOLDED_ROWS = 12
+MOST_VARIANT_COLUMNS = 6
 
 CODE = re.compile(r"`([\w=./ -]+)`")
 """The only markup in a report's sentences. It is inert, so a model that writes it gains nothing."""

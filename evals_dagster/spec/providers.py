@@ -1,6 +1,7 @@
 """models.yaml: who serves which model, and which runner drives it."""
 
 import re
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
 Faults = Iterator[tuple[KeyPath, str]]
 """Each is a key and what is wrong with it."""
 Api = Literal["openai-completions", "openai-responses", "anthropic-messages", "openai-transcriptions"]
+_CHARACTERS_PER_TOKEN = 3
 MODEL_KEYS = frozenset({"context_window", "max_tokens", "reasoning", "sampling", "thinking_levels"})
 CALL_KEYS = MODEL_KEYS | {
     "api",
@@ -83,6 +85,13 @@ class Model(Spec):
     def window(self) -> int | None:
         """Its `context_window`, or else what a library lists, which no hash covers."""
         return self.context_window or self._listed_window
+
+    def room_for_text(self, reserved_tokens: int) -> int:
+        """About how many characters its window holds beside these tokens and its reply. At least 200."""
+        if self.window is None:
+            return sys.maxsize
+        tokens = self.window - min(self.max_tokens or 0, self.window // 2) - reserved_tokens
+        return max(200, tokens * _CHARACTERS_PER_TOKEN)
 
     def with_listed(self, price: Price | None, window: int | None) -> Self:
         model = self.model_copy(update={"price": price})

@@ -11,6 +11,7 @@ from typing import cast
 from pydantic import ValidationError
 
 from evals_dagster.records import Invocation, Label, Preference, Result, Verdict, total_cost
+from evals_dagster.records.explanations import Explanation
 from evals_dagster.records.labels import latest_labels
 from evals_dagster.records.transcript import AttemptStep, CallStep, parse_transcript
 from evals_dagster.spec.cells import Cell
@@ -23,7 +24,14 @@ from evals_dagster.store.compacting import compact
 from evals_dagster.store.entries import CellEntry, Stored
 from evals_dagster.store.ledger import Charge, prices_digest
 from evals_dagster.store.run_store import GRADER_CALLS, RunStore
-from evals_dagster.store.standing import answer_digest, is_current, is_generated, is_graded, material_digest
+from evals_dagster.store.standing import (
+    answer_digest,
+    explained_digest,
+    is_current,
+    is_generated,
+    is_graded,
+    material_digest,
+)
 from evals_dagster.store.stopping import StoppingState
 
 
@@ -136,6 +144,16 @@ class Evidence:
         """Each rater's last word on each answer that the run now holds, people's and models' alike."""
         given = (label for label in latest_labels(self.store.labels()) if label.value)
         return [label for label in given if self.answers.get(label.cell_id) == label.answer_digest]
+
+    @cached_property
+    def explanations(self) -> list[Explanation]:
+        return self.standing_explanations(self.store.explanations())
+
+    def standing_explanations(self, given: Iterable[Explanation]) -> list[Explanation]:
+        """Those of cells as the run now holds them, by model and cell."""
+        found = ((each, self.cheapest_outputs.get(each.cell_id)) for each in given)
+        standing = (each for each, result in found if result and explained_digest(result) == each.digest)
+        return sorted(standing, key=lambda each: (each.model, each.cell_id))
 
     def refresh_labels(self) -> None:
         """To see new labels without reading the cells again."""

@@ -17,6 +17,7 @@ from evals_dagster.records import (
     Verdict,
     migration,
 )
+from evals_dagster.records.explanations import Explanation, Proposal
 from evals_dagster.records.labels import latest_labels
 from evals_dagster.spec.digest import digest_bytes, short
 from evals_dagster.spec.names import directory_name, rater_identity
@@ -31,9 +32,11 @@ from evals_dagster.store.ledger import Charge, Ledger, ledger_bytes, ledger_keys
 from evals_dagster.store.plans import Plans
 
 LABELS = "labels/*/*/*.json"
+EXPLANATIONS = "explanations/*/cells/*.json"
 _REPLACED = "record.json"
 CELLS_CHANGED, _OTHERS_CHANGED = ".cells-changed", ".changed"
 
+BundledRecord = Verdict | Preference | Label | Explanation | Invocation
 R = TypeVar("R", bound=Record)
 
 
@@ -146,6 +149,20 @@ class RecordStore:
             self.files.touch(_OTHERS_CHANGED)
             self.files.flush()
 
+    def explanations(self) -> Iterator[Explanation]:
+        return self._read_all(Explanation, EXPLANATIONS)
+
+    def explanation(self, model: str, cell_id: str) -> Explanation | None:
+        return self._read(Explanation, _explanation_key(model, cell_id))
+
+    def proposal(self, model: str) -> Proposal | None:
+        return self._read(Proposal, _proposal_key(model))
+
+    def save_explanation(self, record: Explanation | Proposal) -> None:
+        """One that it replaces goes to history."""
+        self._replace(record)
+        self.files.flush()
+
     def invocations(self) -> Iterator[Invocation]:
         return self._read_all(Invocation, "invocations/*.json")
 
@@ -171,7 +188,7 @@ class RecordStore:
 
     def exported(
         self,
-        records: Iterable[Verdict | Preference | Label | Invocation],
+        records: Iterable[BundledRecord],
         lock_digests: Iterable[str],
         spending: Mapping[str, Iterable[Charge]],
     ) -> dict[str, bytes]:
@@ -191,7 +208,7 @@ class RecordStore:
         claim = self.files.claim(key, within=within)
         return Journal(claim) if claim else None
 
-    def _replace(self, record: Verdict | Preference) -> None:
+    def _replace(self, record: Verdict | Preference | Explanation | Proposal) -> None:
         self._keep_copy(key := _key_of(record))
         self.files.put(key, record_bytes(record))
         self.files.touch(_OTHERS_CHANGED)
@@ -213,7 +230,11 @@ class RecordStore:
             return None
 
 
-def _key_of(record: Verdict | Preference | Label | Invocation) -> str:
+def _key_of(record: BundledRecord | Proposal) -> str:
+    if isinstance(record, Explanation):
+        return _explanation_key(record.model, record.cell_id)
+    if isinstance(record, Proposal):
+        return _proposal_key(record.model)
     if isinstance(record, Verdict):
         return _verdict_key(record.judge.id, record.pair_id)
     if isinstance(record, Preference):
@@ -226,6 +247,14 @@ def _key_of(record: Verdict | Preference | Label | Invocation) -> str:
 
 def _labels_folder(rater: LabelRater, cell_id: str) -> str:
     return f"labels/{directory_name(rater_identity(rater.id))}/{cell_id}"
+
+
+def _explanation_key(model: str, cell_id: str) -> str:
+    return f"explanations/{directory_name(model)}/cells/{cell_id}.json"
+
+
+def _proposal_key(model: str) -> str:
+    return f"explanations/{directory_name(model)}/causes.json"
 
 
 def _verdict_key(judge_id: str, pair_id: str) -> str:

@@ -24,7 +24,7 @@ from evals_dagster.store.journal import TRANSCRIPT, Journal
 from evals_dagster.store.ledger import ledger_keys
 from evals_dagster.store.locations import open_address, open_run
 from evals_dagster.store.published import Published
-from evals_dagster.store.record_store import CELLS_CHANGED, LABELS, RecordStore
+from evals_dagster.store.record_store import CELLS_CHANGED, EXPLANATIONS, LABELS, RecordStore
 
 RESULT = "result.json"
 OUTPUT = "output.md"
@@ -107,7 +107,7 @@ class RunStore(RecordStore):
     def records_digest(self) -> str:
         digest = hashlib.sha256()
         keys = sorted(f"cells/{name}{RESULT}" for name in self.files.list("cells"))
-        for pattern in ("judgments/*/*.json", "preferences/*/*.json", LABELS):
+        for pattern in ("judgments/*/*.json", "preferences/*/*.json", LABELS, EXPLANATIONS):
             keys += sorted(find(self.files, pattern))
         for key in keys:
             digest.update(self.files.get(key) or b"")
@@ -116,7 +116,7 @@ class RunStore(RecordStore):
     def contents_digest(self) -> str:
         """Of all that the run's figures rest on, under the plan that it keeps. It opens only files that changed."""
         charge_abandoned_calls(self.files)
-        patterns = ["judgments/*/*.json", "preferences/*/*.json", LABELS]
+        patterns = ["judgments/*/*.json", "preferences/*/*.json", LABELS, EXPLANATIONS]
         patterns += ["locks/*.json", "plans/*.json", "plans/*/*"]
         keys = [*ledger_keys(self.files), *(key for each in patterns for key in find(self.files, each))]
         keys += (f"cells/{cell_id}/{RESULT}" for cell_id in self.cell_ids())

@@ -77,6 +77,12 @@ def scorers_digest(result: Stored) -> str | None:
     return digest_of(*parts) if result.grading_hash else None
 
 
+def explained_digest(result: Stored) -> str:
+    """What an explanation is of. Why an answer failed depends on what graded it; whether it cheated does not."""
+    status = result.outcome.status
+    return digest_of(answer_digest(result), status, result.grading_hash if status == "fail" else None)
+
+
 def judged_inputs(plan: Plan, pair: Pair) -> list[str]:
     default = ["diff", "output"] if pair.left.task.environment else ["output"]
     return sorted(set(plan.experiment.judging.inputs or default))

@@ -10,6 +10,7 @@ JOBS = [
     "judge_pairs",
     "record_preferences",
     "record_labels",
+    "record_explanations",
     "reduce",
     "bundle_cells",
     "bundle_run",
