@@ -159,6 +159,8 @@ def _unproved(found: Verification) -> Iterator[str]:
         yield f"that the named raters gave the preferences ({found.preferences:,} in all)"
     if found.labels:
         yield f"that the named raters gave the labels, and that none was left out ({found.labels:,} in all)"
+    if found.explanations:
+        yield f"that the named model gave the explanations, and that none was left out ({found.explanations:,} in all)"
     if found.locked:
         yield f"that the lock dates from {found.locked[1].locked_at}; look for its digest where it was published"
     yield "that the named model wrote the outputs, that no other run was discarded, or that the tasks are fair"

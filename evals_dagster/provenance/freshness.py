@@ -6,19 +6,20 @@ from functools import cached_property
 
 from evals_dagster.build import build_digest, source_digest
 from evals_dagster.execution.kept_plan import specs_of
-from evals_dagster.records import Invocation, Label, Preference, Verdict
 from evals_dagster.spec.digest import digest_bytes, digest_of
 from evals_dagster.store.evidence import Evidence
 from evals_dagster.store.published import FIGURES, PAGES
+from evals_dagster.store.record_store import BundledRecord
 from evals_dagster.store.versions import Versions
 
 
 def records_of(evidence: Evidence) -> dict[str, bytes]:
     """All that counts in a run besides its cells, by its path in the run's directory."""
-    records: list[Verdict | Preference | Label | Invocation] = [
+    records: list[BundledRecord] = [
         *evidence.verdicts,
         *evidence.preferences,
         *evidence.labels,
+        *evidence.explanations,
         *evidence.invocations,
     ]
     files = evidence.store.exported(records, evidence.lock_digests, evidence.spending)

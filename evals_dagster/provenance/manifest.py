@@ -23,7 +23,16 @@ from evals_dagster.spec.digest import digest_bytes
 from evals_dagster.store.ledger import ledger_bytes
 from evals_dagster.store.published import BUNDLE_SUFFIX, ENVELOPE, LEDGER_PREFIX, MANIFEST, RUN_BUNDLE
 
-RECORD_DIRECTORIES = ("judgments", "preferences", "labels", "invocations", "locks", "spending", "versions")
+RECORD_DIRECTORIES = (
+    "judgments",
+    "preferences",
+    "labels",
+    "explanations",
+    "invocations",
+    "locks",
+    "spending",
+    "versions",
+)
 
 
 class Manifest(Record):

@@ -16,7 +16,12 @@ from evals_dagster.provenance.bundles import CheckedCells, open_cell, parsed, re
 from evals_dagster.provenance.cell_checks import CellCheck, Run, own_loop
 from evals_dagster.provenance.freshness import records_of
 from evals_dagster.provenance.manifest import RECORD_DIRECTORIES, Manifest
-from evals_dagster.provenance.record_checks import check_comparisons, check_lock_claim, checked_locks
+from evals_dagster.provenance.record_checks import (
+    check_comparisons,
+    check_explanations,
+    check_lock_claim,
+    checked_locks,
+)
 from evals_dagster.provenance.regrading import graded_at, lacking_extras, regrade
 from evals_dagster.provenance.report_checks import compare_reports, rules_of
 from evals_dagster.provenance.signing import canonical_json, check_signature, statement_about
@@ -57,6 +62,7 @@ class Verification:
     verdicts: int
     preferences: int
     labels: int
+    explanations: int
     locked: tuple[str, Lock] | None
     overrides: Overrides
     pages_checked: bool
@@ -119,6 +125,7 @@ def opened_bundles(
         if strays := sorted(records.keys() - records_of(evidence).keys()):
             raise BundleError(f"{RUN_BUNDLE}: {strays[0]} does not fit its schema, or is not of these cells")
         check_comparisons(evidence)
+        check_explanations(evidence)
         from evals_dagster.report.writing import render_reports  # Slow to import; damage is named without it.
 
         fresh = render_reports(evidence)
@@ -149,6 +156,7 @@ def opened_bundles(
             verdicts=len(evidence.verdicts),
             preferences=len(evidence.preferences),
             labels=len(evidence.labels),
+            explanations=len(evidence.explanations),
             locked=next((item for item in locks.items() if claimed == {item[0]}), None),
             overrides=plan.overrides,
             pages_checked=pages_checked,
