@@ -1,6 +1,7 @@
 """Two runs side by side: paired differences in pass rates, metrics and votes, and the tasks that moved."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import groupby
 from typing import TypeVar
 
@@ -16,6 +17,7 @@ from evals_dagster.stats.differences import Flip, VariantChange, flips_between, 
 from evals_dagster.stats.metrics import changed_tasks, gap
 from evals_dagster.stats.readings import Readings
 from evals_dagster.stats.records import SPENT, Better, Entry, Gap, Labelled, Paired, TaskChange, Variant
+from evals_dagster.stats.tallies import Tally, on_shared_tasks
 from evals_dagster.stats.vote_records import Meeting
 from evals_dagster.stats.votes import ALL_JUDGES
 from evals_dagster.store.versions import VersionStore, version_of
@@ -81,6 +83,8 @@ class RunComparison(Entry):
         sentences = [f"{self.candidate} is {', and '.join(moved)}."] if moved else []
         if doubted := named(w.RESTS_ON_INVALID):
             sentences.append(f"It is undecided for {doubted}: the result depends on the invalid cells.")
+        if unclear := named(w.RESTS_ON_UNCLEAR):
+            sentences.append(f"It is undecided for {unclear}: the result depends on the unclear labels.")
         if flagged := named(w.NOT_COUNTED):
             sentences.append(f"No conclusion is drawn for {flagged}: the audit found a fault in a judge.")
         return (
@@ -122,13 +126,37 @@ def compare(before: Analysis, after: Analysis, names: tuple[str, str] | None = N
     if before.sample.stub or after.sample.stub:
         return found
     with under_rules_of(after, before):
-        rates = run_differences(matched(before, after, before.tallies), after.tallies)
+        rates = run_differences(_baseline_tallies(before, after), after.tallies)
         variants = [change.but(label=labels[change.variant]) for change in rates]
         metrics = list(_metric_changes(before, after, variants, labels))
         votes = list(_vote_changes(before, after))
     compared = {change.variant for change in variants} | {change.variant for change in metrics}
     spoilt = [after.labels[each] for each in with_invalid_cells(before, after) if each not in compared]
-    return found.but(variants=variants, metrics=metrics, votes=votes, all_invalid=spoilt)
+    notes += _on_labels(before, after, variants)
+    return found.but(variants=variants, metrics=metrics, votes=votes, all_invalid=spoilt, notes=notes)
+
+
+def _baseline_tallies(before: Analysis, after: Analysis) -> dict[Variant, Tally]:
+    """A change is corrected only where both runs have labels on that variant, from the same kind of rater."""
+    is_same_kind = len({run.corrected_by and run.corrected_by.by for run in (before, after)}) == 1
+    found = dict(matched(before, after, before.tallies))
+    for variant, old in found.items():
+        sides = (old, after.tallies.get(variant))
+        if not (is_same_kind and all(side and side.labels and side.labels.count for side in sides)):
+            found[variant] = replace(old, labels=None)
+    return found
+
+
+def _on_labels(before: Analysis, after: Analysis, changes: list[VariantChange]) -> Iterator[str]:
+    if not (used := after.corrected_by or before.corrected_by):
+        return
+    if done := w.listed(each.label for each in changes if each.labels is not None):
+        yield f"The pass rates of {done} are corrected by {used.name}."
+    if left := w.listed(each.label for each in changes if each.labels is None):
+        yield (
+            f"The pass rates of {left} are the scorer's own. To correct them, both runs need labels on those "
+            "answers, from people in both or from a model in both."
+        )
 
 
 def with_invalid_cells(before: Analysis, after: Analysis) -> list[Variant]:
@@ -163,7 +191,14 @@ def _replacement(before: Analysis, after: Analysis) -> Variant | None:
 def _metric_changes(
     before: Analysis, after: Analysis, variants: list[VariantChange], labels: Mapping[Variant, str]
 ) -> Iterator[MetricChange]:
-    rates = {change.variant: (change.baseline_rate, change.candidate_rate) for change in variants}
+    # A scorer's score repeats its own pass rate, and must not bring back a change that labels took away.
+    old = matched(before, after, before.tallies)
+    rates = {
+        each.variant: [
+            side.rates.mean() for side in on_shared_tasks(old[each.variant], after.tallies[each.variant])
+        ]
+        for each in variants
+    }
     for name in after.metrics:
         family = [
             MetricChange(

@@ -63,7 +63,7 @@ def compare_variants(
     )
     sides = {each.variant: tallies[each.variant] for each in by_cost if each.variant in tallies}
     passing = contest(sides, paired, axes, most=most, ranked=rules.ranking_is_corrected)
-    standings = passing.standings({each.variant: each.pass_rate or 0 for each in variants})
+    standings = passing.standings({each.variant: each.rate.value or 0 for each in variants})
     rankings = [Ranking(metric=PASS_RATE, better="higher", standings=labelled(standings, labels))]
     metric_differences, telling = [], metric_names(variants)[0]
     for name, given in metrics.items():

@@ -12,6 +12,7 @@ from evals_dagster.analysis.figures import task_figures
 from evals_dagster.analysis.measures import Metrics, variant_of
 from evals_dagster.analysis.rankings import Comparisons, Groups, compare_in_groups, compare_variants, labelled
 from evals_dagster.analysis.sample import Sample
+from evals_dagster.analysis.scorer_audit import LabelsUsed, ScorerAudit
 from evals_dagster.analysis.suspects.finding import set_against, suspects_in
 from evals_dagster.analysis.suspects.records import Suspect, WithoutSuspects
 from evals_dagster.analysis.variants import variant_entries
@@ -132,6 +133,21 @@ class Analysis:
     @_figure
     def flaky_tasks(self) -> list[FlakyTask]:
         return labelled(flaky_tasks(self.tallies), self.labels)
+
+    # The scorers against labels.
+
+    @cached_property
+    def labels_used(self) -> LabelsUsed | None:
+        return self.sample.labels and self.sample.labels.used()
+
+    @property
+    def corrected_by(self) -> LabelsUsed | None:
+        """None if the pass rates are the scorers' own."""
+        return self.labels_used if self.labels_used and self.labels_used.correct_rates else None
+
+    @cached_property
+    def scorer_audit(self) -> list[ScorerAudit]:
+        return self.sample.labels.audits(self.sample.cells, self.labels) if self.sample.labels else []
 
     # Why cells failed.
 

@@ -15,6 +15,7 @@ from evals_dagster.analysis.measures import (
     scorers_metrics,
     variant_of,
 )
+from evals_dagster.analysis.scorer_audit import RunLabels
 from evals_dagster.analysis.votes import votes_frame
 from evals_dagster.records import Result
 from evals_dagster.spec.copies import originals_of_copies
@@ -38,6 +39,7 @@ class Sample:
     """What the scorers gave each valid cell."""
     metrics_due: CellMetrics
     """What they would have given each invalid cell, whose values are unknown."""
+    labels: RunLabels | None
 
     @classmethod
     def of(cls, evidence: Evidence) -> Self:
@@ -66,7 +68,7 @@ class Sample:
         metrics, due = scorers_metrics(plan.tasks, results.values()), {}
         if evidence.rules.invalid_cannot_decide:
             due = metrics_due_to_invalid(plan.tasks, results.values(), metrics)
-        return cls(evidence, plan.cells.keys(), outputs, results, stub, metrics, due)
+        return cls(evidence, plan.cells.keys(), outputs, results, stub, metrics, due, RunLabels.of(evidence))
 
     def without(self, cell_ids: Set[str]) -> Self:
         outputs = {name: result for name, result in self.outputs.items() if name not in cell_ids}
@@ -106,7 +108,8 @@ class Sample:
             )
 
         columns = ["cell_id", "task", *AXES, "status", "visible_pass", "in_doubt", *SPENT]
-        return self._without_copies(pd.DataFrame(list(map(row, self.counted)), columns=columns))
+        frame = self._without_copies(pd.DataFrame(list(map(row, self.counted)), columns=columns))
+        return self.labels.added_to(frame, self.results) if self.labels else frame
 
     @cached_property
     def measures(self) -> pd.DataFrame:

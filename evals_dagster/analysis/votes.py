@@ -4,11 +4,15 @@ import json
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from datetime import datetime
 from functools import cache
+from itertools import islice
 from typing import Any, NamedTuple
 
 import pandas as pd
 
+from evals_dagster.analysis.scorer_audit import FEWEST_LABELS
+from evals_dagster.judging.rating.pairs import rating_order
 from evals_dagster.records import Preference, Verdict
 from evals_dagster.spec.experiment import AXES
 from evals_dagster.spec.pairs import Pair
@@ -23,6 +27,7 @@ _COLUMNS = [
     *("metric", "winner", "invalid", "first_pick", "second_pick", "in_doubt", "lost"),
 ]
 _Row = dict[str, Any]
+_MOST_SKIPPED = 0.1
 
 
 class _Rater(NamedTuple):
@@ -103,7 +108,43 @@ def votes_frame(
             names = metrics[rater] if has_overall else {OVERALL, *metrics[rater]}
             rows += [row | {"metric": metric} for metric in names]
     rows.sort(key=lambda row: (row["pair_id"], row["metric"], row["rater_kind"], row["rater"]))
-    return pd.DataFrame(rows, columns=_COLUMNS)
+    frame = pd.DataFrame(rows, columns=_COLUMNS)
+    return _with_random_sample(frame, evidence, every) if evidence.rules.people_correct_judges else frame
+
+
+def _with_random_sample(
+    frame: pd.DataFrame, evidence: Evidence, votes: Sequence[Verdict | Preference]
+) -> pd.DataFrame:
+    """Adds the columns by which people's preferences correct judges, if there are enough of both."""
+    rated_at: dict[str, datetime] = {}
+    for vote in (each for each in votes if isinstance(each, Preference)):
+        at = datetime.fromisoformat(vote.recorded_at)
+        rated_at[vote.pair_id] = min(rated_at.get(vote.pair_id, at), at)
+    verdicts = [each for each in votes if isinstance(each, Verdict)]
+    if not (rated_at and verdicts and (sample := _random_start(evidence, rated_at.keys()))):
+        return frame
+    # A judge that ran after people had rated may have been tuned on what they said.
+    held_out = {
+        (each.judge.id, each.pair_id)
+        for each in verdicts
+        if each.pair_id not in rated_at
+        or datetime.fromisoformat(each.run.finished_at) < rated_at[each.pair_id]
+    }
+    keys = zip(frame["rater"].tolist(), frame["pair_id"].tolist(), strict=True)
+    return frame.assign(sampled=frame["pair_id"].isin(sample), held_out=[key in held_out for key in keys])
+
+
+def _random_start(evidence: Evidence, rated: Set[str]) -> list[str]:
+    """The longest start of the order in which people are shown pairs, of which they skipped at most a tenth."""
+    pairs = evidence.comparable_pairs
+    order = rating_order(pairs, evidence.plan.experiment.judging.seed)
+    ids = [pair.id for pair in islice(order, math.ceil(len(rated) / (1 - _MOST_SKIPPED)))]
+    length = skipped = 0
+    for place, pair_id in enumerate(ids, 1):
+        skipped += pair_id not in rated
+        if pair_id in rated and skipped <= _MOST_SKIPPED * place:
+            length = place
+    return ids[:length] if length >= min(FEWEST_LABELS, len(pairs)) else []
 
 
 def _is_unreachable(vote: Verdict | Preference) -> bool:

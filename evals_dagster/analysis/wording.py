@@ -17,6 +17,7 @@ from evals_dagster.stats.records import (
 NOTHING = "\N{EN DASH}"
 PASS_RATE = "pass_rate"
 RESTS_ON_INVALID = "depends on invalid cells"
+RESTS_ON_UNCLEAR = "depends on unclear labels"
 NOT_COUNTED = "not counted"
 PLURALS = {"model": "models", "thinking": "thinking levels", "agent": "agents", "mode": "modes"}
 
@@ -110,7 +111,29 @@ def could_be(metric: str, difference: Difference) -> str:
         return ""
     size = change_range(metric, difference)
     unit = " points" if metric == PASS_RATE and size != "anything" else ""
-    return f"With the {count(difference.invalid, 'invalid cell')}, the difference could be {size}{unit}."
+    amounts = {"invalid cell": difference.invalid - difference.unclear, "unclear label": difference.unclear}
+    doubts = listed(count(amount, noun) for noun, amount in amounts.items() if amount)
+    return f"With the {doubts}, the difference could be {size}{unit}."
+
+
+def doubts(invalid: object, unclear: object) -> str:
+    """What a range allows for, given whether there is any of each."""
+    if not unclear:
+        return "invalid cells"
+    return "invalid cells and unclear labels" if invalid else "unclear labels"
+
+
+def doubts_in(differences: Iterable[Difference]) -> str:
+    counts = [(each.invalid - each.unclear, each.unclear) for each in differences]
+    return doubts(any(invalid for invalid, _ in counts), any(unclear for _, unclear in counts))
+
+
+def uncorrected(difference: Difference) -> str:
+    """For a corrected difference, what the scorer alone makes it."""
+    if difference.labels is None:
+        return ""
+    labels = count(difference.labels, "label")
+    return f"That is corrected by {labels}; the scorer alone gives {points(difference.scorer_delta)}."
 
 
 def gap(metric: str, difference: Difference) -> str:
@@ -121,7 +144,9 @@ def gap(metric: str, difference: Difference) -> str:
 
 def outcome(difference: Difference, better: Better = "higher") -> str:
     if not difference.significant:
-        return RESTS_ON_INVALID if difference.rests_on_invalid else "undecided"
+        if not difference.rests_on_invalid:
+            return "undecided"
+        return RESTS_ON_UNCLEAR if difference.unclear else RESTS_ON_INVALID
     direction = "higher" if difference.delta > 0 else "lower"
     return direction if better is None else "better" if direction == better else "worse"
 

@@ -90,4 +90,6 @@ def _facts(reduction: "Reduction") -> dict[str, Any]:
     for variant in () if reduction.stub else reduction.variants:
         name = " ".join([variant.model, variant.thinking, variant.agent, variant.mode])
         facts |= {f"pass_rate/{name}": variant.pass_rate, f"mean_tokens/{name}": variant.mean_tokens}
+        if variant.corrected:
+            facts[f"corrected_pass_rate/{name}"] = variant.corrected.pass_rate
     return facts

@@ -55,7 +55,7 @@ def ranking_table(reduction: Reduction, ranking: Ranking) -> Table:
             "Variant": lambda each: each.label,
             ">On its own tasks"
             if is_partial
-            else ">Pass rate"
+            else (">Corrected rate" if reduction.corrected_by else ">Pass rate")
             if metric == w.PASS_RATE
             else ">Value": lambda each: w.figure(metric, each.value),
             ">Shared with the first": of_gap(lambda gap: w.count(gap.n, gap.unit) * is_partial),
@@ -69,7 +69,9 @@ def ranking_table(reduction: Reduction, ranking: Ranking) -> Table:
                 lambda gap: w.change(metric, gap.delta)
             ),
             ">95% interval": of_gap(lambda gap: w.change_span(metric, gap.ci)),
-            ">With invalid cells": of_gap(lambda gap: w.change_range(metric, gap)),
+            f">With {w.doubts_in(each.gap for each in standings if each.gap)}": of_gap(
+                lambda gap: w.change_range(metric, gap)
+            ),
             "Result": result,
         },
         title="Ranking" if metric == w.PASS_RATE else f"Ranking by {metric}",
@@ -131,6 +133,7 @@ def _metrics(reduction: Reduction) -> list[Section]:
         "metrics",
         "Metrics",
         "Figures for one cell, averaged within a task first. A score is a share of its maximum."
+        + " Labels correct none of them." * bool(reduction.corrected_by)
         + " None of them allows for the tokens that a mode spends." * bool(reduction.compute_matched),
         metric_table(reduction, scored),
         table(
@@ -152,7 +155,10 @@ def _groups(reduction: Reduction) -> list[Section]:
         for group, entries in groupby(reduction.groups, key=lambda entry: entry.group)
         for each in _group_tables(reduction, group, list(entries))
     )
-    return section("groups", "Groups", "The same figures within each category of tasks.", *tables)
+    lead = "The same figures within each category of tasks."
+    if used := reduction.corrected_by:
+        lead += f" Each category's differences are corrected by its own share of the {used.name}."
+    return section("groups", "Groups", lead, *tables)
 
 
 def _group_tables(reduction: Reduction, group: str, entries: Sequence[GroupEntry]) -> Iterator[Table]:
@@ -165,7 +171,10 @@ def _group_tables(reduction: Reduction, group: str, entries: Sequence[GroupEntry
             "Category": lambda g: g.level,
             "Variant": lambda g: g.label,
             ">Tasks": lambda g: w.number(g.tasks),
-            ">Pass rate": lambda g: w.percent(g.pass_rate),
+            ">Corrected (95% interval)": lambda g: (
+                w.with_span(g.corrected.pass_rate, g.corrected.ci) if g.corrected else ""
+            ),
+            ">Scorer's rate" if reduction.corrected_by else ">Pass rate": lambda g: w.percent(g.pass_rate),
             ">95% interval": lambda g: w.span(g.ci),
             ">With invalid cells": lambda g: w.figure_range(w.PASS_RATE, g),
             **{
@@ -186,7 +195,7 @@ def _group_tables(reduction: Reduction, group: str, entries: Sequence[GroupEntry
             **contrast_columns(),
             ">Points": lambda d: w.points(d.delta),
             ">95% interval": lambda d: w.points_span(d.ci),
-            ">With invalid cells": lambda d: w.change_range(w.PASS_RATE, d),
+            f">With {w.doubts_in(found)}": lambda d: w.change_range(w.PASS_RATE, d),
             ">n": lambda d: w.count(d.n, d.unit),
             "Result": w.outcome,
         },

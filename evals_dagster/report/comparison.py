@@ -170,6 +170,8 @@ def _rate_columns() -> dict[str, Callable[[Paired], str]]:
         ">Points": lambda c: w.points(c.delta),
         ">95% interval": lambda c: w.points_span(c.ci),
         ">With invalid cells": lambda c: w.change_range(w.PASS_RATE, c),
+        ">Scorer's points": lambda c: w.points(c.scorer_delta),
+        ">Labels": lambda c: w.number(c.labels),
         ">n": lambda c: w.count(c.n, c.unit),
     }
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from evals_dagster.analysis import wording as w
 from evals_dagster.blame import explain_invalid
+from evals_dagster.report.label_sections import label_findings
 from evals_dagster.report.leaders import Leader, finished_tasks, shortfall
 from evals_dagster.report.model import Finding, Reduction
 from evals_dagster.report.reversals import Lead, Leads, depends_on, told
@@ -43,6 +44,9 @@ def findings(reduction: Reduction) -> tuple[list[Finding], list[Finding]]:
     # A later metric breaks a tie, but must not settle what invalid cells leave open.
     settling = (each for each in leaders if each.is_decided or each.is_in_doubt)
     deciding = next(settling, leaders[0] if leaders else None)
+    if reduction.corrected_by and rankings and rankings[0].metric == w.PASS_RATE:
+        # Nor must a scorer's own metric settle what its corrected verdicts leave open.
+        deciding = leaders[0]
     for ranking, leader in zip(rankings, leaders, strict=True):
         (answer if leader in (leaders[0], deciding) else further).append(
             leader.finding(picks=leader is deciding)
@@ -53,6 +57,7 @@ def findings(reduction: Reduction) -> tuple[list[Finding], list[Finding]]:
             (further if leader.is_decided else answer).extend(averages)
     by_votes = reduction.stopped and reduction.stopped.metric == JUDGES
     (further if answer and not by_votes else answer).extend(list(_preferences(reduction)))
+    answer += label_findings(reduction)
     if not answer:
         remedy = "Give the tasks a check, or compare variants with `evals judge` or `evals prefer`."
         answer = [
@@ -181,7 +186,9 @@ def _rater(reduction: Reduction, rater: str, prefers: str, to_whom: str) -> Iter
             claim = f"Which {w.PLURALS[axis][:-1]} is better {to_whom} depends on {depends_on(both)}."
             yield Finding(about="preference", claim=claim, support=told(both, "is preferred to"))
             continue
-        rates = [r for r in reduction.win_rates if (r.rater, r.axis, r.metric) == (rater, axis, "overall")]
+        rates = [
+            r.decisive for r in reduction.win_rates if (r.rater, r.axis, r.metric) == (rater, axis, "overall")
+        ]
         levels = [r.level for r in sorted(rates, key=lambda r: (-r.win_rate, leads.place(axis, r.level)))]
         decided = [each for each in leads.pooled if each.axis == axis and each.decided]
         names = [w.level_name(axis, level) for level in levels]
@@ -204,11 +211,16 @@ def _rater(reduction: Reduction, rater: str, prefers: str, to_whom: str) -> Iter
             claim = f"There is no detectable difference {among} {to_whom}"
         rival = next(level for level in levels[1:] if frozenset((levels[0], level)) in meetings)
         met = meetings[frozenset((levels[0], rival))].seen_from(levels[0])
+        own, met = met, met.decisive
         support = (
             f"{names[0]} against {w.level_name(axis, rival)}: {met.wins:,} won, {met.ties:,} tied and {met.losses:,} "
-            f"lost, a win rate of {w.percent(met.win_rate)} "
+            f"lost, a {'corrected ' * bool(own.corrected)}win rate of {w.percent(met.win_rate)} "
             f"(95% interval {w.span(met.ci)}) on {w.count(met.n, met.unit)}."
         )
+        if own.corrected:
+            claim += ", once that is corrected by people's preferences"
+            people = w.count(own.corrected.preferences, "preference")
+            support += f" Without the {people} of people, it is {w.percent(own.win_rate)}."
         if met.invalid:
             could_be = w.figure_range(w.PASS_RATE, met)
             support += f" With the {w.count(met.invalid, 'invalid vote')}, it could be {could_be}."

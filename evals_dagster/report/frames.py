@@ -143,12 +143,16 @@ def _figure_rows(run: Analysis) -> Iterator[dict[str, object]]:
         }
 
     for entry in run.variants:
-        yield from (
-            row(name, each.value, each) | entry.variant._asdict() for name, each in entry.figures.items()
-        )
+        figures = entry.figures | {"pass_rate": entry.scorer_rate}
+        if entry.corrected:
+            figures["corrected_pass_rate"] = entry.rate
+        yield from (row(name, each.value, each) | entry.variant._asdict() for name, each in figures.items())
     for rate in run.win_rates:
         metric = "win_rate" if rate.metric == "overall" else f"win_rate.{rate.metric}"
-        yield row(metric, rate.win_rate, rate) | {"rater": rate.rater, rate.axis: rate.level}
+        whose = {"rater": rate.rater, rate.axis: rate.level}
+        yield row(metric, rate.win_rate, rate) | whose
+        if rate.corrected:
+            yield row(f"corrected_{metric}", rate.corrected.win_rate, rate.decisive) | whose
 
 
 def error_of(result: Result) -> str | None:

@@ -89,8 +89,10 @@ class Leader:
                 if self._metric == w.PASS_RATE
                 else f"has {self._metric} {value}"
             )
-            could_be = w.figure_range(self._metric, self._own)
-            return f"{reach}{name} {said}" + (f" ({could_be} with its invalid cells)" if could_be else "")
+            could_be, entry = w.figure_range(self._metric, self._own), self._entries[self._first.variant]
+            unclear = self._metric == w.PASS_RATE and entry.corrected and entry.corrected.unclear
+            doubts = f" ({could_be} with its {w.doubts(entry.invalid, unclear)})" if could_be else ""
+            return f"{reach}{name} {said}{doubts}"
         if not self._met:
             return f"No {self._noun} can be compared: {name} shares no task with {_names(self._rest)}"
         beaten = _names(self._beaten)
@@ -125,7 +127,8 @@ class Leader:
 
     def _undecided(self) -> str:
         name, rivals = self._first.label, _names([*self._doubted, *self._unseen])
-        claim = f"Undecided: how {name} compares with {rivals} in {self._noun} depends on the invalid cells"
+        doubts = w.doubts_in(gap for each, gap in self._met if each in self._doubted)
+        claim = f"Undecided: how {name} compares with {rivals} in {self._noun} depends on the {doubts}"
         if self._beaten:
             return f"{claim}. Whatever their results, {name} {self._beats} than {_names(self._beaten)}"
         return claim
@@ -170,6 +173,8 @@ class Leader:
             w.gap(self._metric, gap.turned()),
             w.could_be(self._metric, gap.turned()) or w.needed(gap.need),
         )
+        if gap.need and gap.need.unit == "labelled task":
+            more = ""  # The finding on labels says how many.
         return f"{self._first.label} {verb} {ours} and {rival.label} {theirs}: {lead}. {more}".strip()
 
     @property
@@ -188,7 +193,9 @@ class Leader:
     def _saving(self) -> str:
         """Of the variants that may be as good as the leader, the one that spends least."""
         open_gaps: dict[Variant, Gap] = {
-            each.variant: gap for each, gap in self._met if not (gap.significant or gap.invalid)
+            each.variant: gap
+            for each, gap in self._met
+            if not (gap.significant or gap.invalid or gap.ci == (-1, 1))
         }
         for field, less in (("mean_cost_usd", "costs {} less"), ("mean_tokens", "takes {} fewer tokens")):
             spent = {v: getattr(self._entries[v], field) for v in (self._first.variant, *open_gaps)}

@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from evals_dagster.analysis.causes import CauseCount
+from evals_dagster.analysis.scorer_audit import LabelsUsed, ScorerAudit
 from evals_dagster.blame import Cause
 from evals_dagster.stats.mode_records import Capability, ComputeMatched
 from evals_dagster.stats.records import (
@@ -96,7 +97,7 @@ class Notice(Entry):
 
 
 class Finding(Entry):
-    about: Literal["pass_rate", "metric", "compute_matched", "preference", "run"]
+    about: Literal["pass_rate", "metric", "compute_matched", "preference", "labels", "run"]
     claim: str
     support: str = ""
 
@@ -218,6 +219,11 @@ class Reduction(Entry):
     counts: Counts
     stopped: Stopped | None = None
     variants: list[VariantEntry]
+    graders: list[str] = Field([], description="The models whose grading decides whether a cell passes.")
+    labels: LabelsUsed | None = Field(
+        None, description="Whose labels `scorer_audit` and the corrections use."
+    )
+    scorer_audit: list[ScorerAudit] = []
     agents: list[AgentSetting] = []
     methods: dict[str, list[str]] = Field({}, description="By metric, each way in which it was computed.")
     rankings: list[Ranking] = []
@@ -238,3 +244,8 @@ class Reduction(Entry):
     causes: list[CauseCount] = []
     provenance: Provenance
     cells: list[CellEntry]
+
+    @property
+    def corrected_by(self) -> LabelsUsed | None:
+        """None if the pass rates are the scorers' own."""
+        return self.labels if self.labels and self.labels.correct_rates else None

@@ -61,4 +61,5 @@ def _plot(reduction: Reduction, name: str) -> _Plot | None:
         for label, value, low, high in found
     ]
     ticks = [(step / 4, w.figure(name, start + step / 4 * (end - start))) for step in range(5)]
-    return _Plot("Pass rate" if name == w.PASS_RATE else name, marks, ticks)
+    rate = "Corrected pass rate" if reduction.corrected_by else "Pass rate"
+    return _Plot(rate if name == w.PASS_RATE else name, marks, ticks)

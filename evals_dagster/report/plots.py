@@ -81,25 +81,23 @@ def _modes(reduction: Reduction) -> Iterator[_Plot]:
 
 
 def _basis(entry: VariantEntry, most: int) -> str:
-    if entry.range_with_invalid:
-        return f" ({w.figure_range(w.PASS_RATE, entry)} with invalid cells)"
+    if entry.rate.range_with_invalid:
+        doubts = w.doubts(entry.invalid, entry.corrected and entry.corrected.unclear)
+        return f" ({w.figure_range(w.PASS_RATE, entry.rate)} with {doubts})"
     return f" (on {w.count(entry.n, entry.unit)} only)" if entry.unit == "task" and entry.n < most else ""
 
 
 def _pass_rates(reduction: Reduction) -> Iterator[_Plot]:
-    ranked = sorted(enumerate(reduction.variants), key=lambda each: -(each[1].pass_rate or 0))
+    ranked = sorted(enumerate(reduction.variants), key=lambda each: -(each[1].rate.value or 0))
     most = max(each.n for each in reduction.variants)
-    rows = (
-        (
-            v.label + _basis(v, most),
-            v.pass_rate,
-            v.ci,
-            n,
-        )
-        for n, v in ranked
-    )
+    used, rows = reduction.corrected_by, list[_Row]()
+    for n, v in ranked:
+        if v.corrected or not used:
+            rows.append((v.label + _basis(v, most), v.rate.value, v.rate.ci, n))
+        if used:
+            rows.append((f"{v.label}, by the scorer alone", v.pass_rate, v.ci, "undecided"))
     spent = ", whatever was spent" * bool(reduction.compute_matched)
-    yield _intervals(f"Pass rate, with its 95% interval{spent}", rows)
+    yield _intervals(f"{'Corrected pass' if used else 'Pass'} rate, with its 95% interval{spent}", rows)
     for name in () if reduction.stub else ("tokens", "cost"):
         known = [(n, v, x) for n, v in ranked if v.ci and (x := v.metrics[name].value)]
         points = [
@@ -130,7 +128,8 @@ def _pass_rates(reduction: Reduction) -> Iterator[_Plot]:
             f"The best {_MOST_ROWS} of {len(known):,}." * (len(known) > _MOST_ROWS),
         ]
         if has_curve or len(points) > 1:
-            caption, note = f"Pass rate against {name}", " ".join(filter(None, notes))
+            rate = "The scorer's pass rate" if used else "Pass rate"
+            caption, note = f"{rate} against {name}", " ".join(filter(None, notes))
             yield {
                 "caption": caption,
                 "kind": "frontier",
@@ -207,7 +206,8 @@ def _groups(reduction: Reduction) -> Iterator[_Plot]:
             (f"{g.level}: {g.label}" if len(number) > 1 else g.level, g, number[g.variant]) for g in found
         ]
         rates = ((label, g.pass_rate, g.ci, n) for label, g, n in entries)
-        yield _intervals(f"Pass rate by {group}, with its 95% interval", rates) | {"choice": group}
+        rate = "The scorer's pass rate" if reduction.corrected_by else "Pass rate"
+        yield _intervals(f"{rate} by {group}, with its 95% interval", rates) | {"choice": group}
         for name in metric_names(reduction.variants)[0][:_MOST_PLOTS]:
             rows = ((label, m.value, m.ci, n) for label, g, n in entries if (m := g.metrics.get(name)))
             yield _intervals(f"{name} by {group}, with its 95% interval", rows, name) | {
@@ -224,10 +224,12 @@ def _preferences(reduction: Reduction) -> Iterator[_Plot]:
     for metric in dict.fromkeys(["overall", *(each.metric for each in reduction.win_rates)]):
         for rater in raters:
             own = [each for each in reduction.win_rates if (each.rater, each.metric) == (rater, metric)]
+            is_corrected, own = any(each.corrected for each in own), [each.decisive for each in own]
             colour = "undecided" if is_flagged(reduction, rater) else "votes"
             rows = (
                 (w.level_name(each.axis, each.level), each.win_rate, each.ci, colour)
                 for each in sorted(own, key=lambda each: (each.axis, -each.win_rate))
             )
             caption = f"Win rate{f' on {metric}' * (metric != 'overall')}, as rated by {rater_name(reduction, rater)}"
+            caption += ", and corrected by people's preferences" * is_corrected
             yield _intervals(caption, rows, kind="votes") | {"choice": metric}

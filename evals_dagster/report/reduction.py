@@ -41,6 +41,9 @@ def reduce(evidence: Evidence) -> Reduction:
         counts=counts,
         stopped=stopped_of(evidence, run.variants),
         variants=run.variants,
+        graders=_graders(plan.tasks),
+        labels=run.labels_used,
+        scorer_audit=run.scorer_audit,
         agents=agent_settings(plan),
         methods=_methods(plan.tasks),
         **vars(run.comparisons),
@@ -75,6 +78,10 @@ def _methods(tasks: Sequence[Task]) -> dict[str, list[str]]:
     for name, method in dict.fromkeys(stated):
         found.setdefault(name, []).append(method)
     return found
+
+
+def _graders(tasks: Sequence[Task]) -> list[str]:
+    return sorted({name for task in tasks for each in task.scorers if each.required for name in each.models})
 
 
 def _judges(run: Analysis) -> list[JudgeEntry]:

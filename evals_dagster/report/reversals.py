@@ -24,9 +24,8 @@ class Lead:
     @classmethod
     def of(cls, found: AxisDifference | HeadToHead) -> "Lead":
         if isinstance(found, HeadToHead):
-            return cls(
-                found.axis, found.level, found.opponent, found.win_rate - 0.5, found.significant, found.held
-            )
+            size = found.decisive.win_rate - 0.5
+            return cls(found.axis, found.level, found.opponent, size, found.significant, found.held)
         sides = (found.candidate, found.baseline) if found.delta > 0 else (found.baseline, found.candidate)
         return cls(found.axis, *sides, abs(found.delta), found.significant, found.held)
 

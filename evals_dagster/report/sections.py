@@ -6,14 +6,16 @@ from evals_dagster.analysis import wording as w
 from evals_dagster.report.agents import agent_sections
 from evals_dagster.report.breakdowns import breakdown_sections, contrast_columns, ranking_table
 from evals_dagster.report.findings import ranked_races
+from evals_dagster.report.label_sections import label_sections
 from evals_dagster.report.model import Reduction
 from evals_dagster.report.reversals import Leads, depends_on
 from evals_dagster.report.stopping import stop_sections
 from evals_dagster.report.tables import MOST_ROWS, UNFOLDED_ROWS, Section, Table, section, table
 from evals_dagster.report.vote_sections import vote_sections
-from evals_dagster.stats.records import MOST_LEVELS, AxisDifference
+from evals_dagster.stats.records import MOST_LEVELS, AxisDifference, VariantEntry
 
 _OPENING_ROWS = 8
+_BY_SCORER = " This rests on the scorer's own verdicts, since labels cover only one attempt at a task."
 
 
 def result_sections(reduction: Reduction) -> list[Section]:
@@ -23,6 +25,7 @@ def result_sections(reduction: Reduction) -> list[Section]:
         _pass_rates,
         stop_sections,
         _differences,
+        label_sections,
         agent_sections,
         breakdown_sections,
         vote_sections,
@@ -72,13 +75,31 @@ def _holdout_note(reduction: Reduction) -> str:
 
 
 def variant_table(reduction: Reduction) -> Table:
+    used = reduction.corrected_by
+    doubts = w.doubts(
+        reduction.counts.invalid, any(v.corrected and v.corrected.unclear for v in reduction.variants)
+    )
+
+    def labels(entry: VariantEntry) -> str:
+        return w.number(entry.corrected.labels) if entry.corrected else "none, so not corrected"
+
+    notes = [
+        f"Corrected by {used.name}." if used else "",
+        "Tokens, cost and seconds are means for one cell.",
+        f"The range is between all {doubts} failing and all passing."
+        * bool(reduction.counts.invalid or any(v.rate.range_with_invalid for v in reduction.variants)),
+    ]
     return table(
         reduction.variants,
         {
             "Variant": lambda v: v.label,
-            ">Pass rate": lambda v: w.percent(v.pass_rate),
-            ">95% interval": lambda v: w.span(v.ci),
-            ">With invalid cells": lambda v: w.figure_range(w.PASS_RATE, v),
+            ">Corrected rate" if used else ">Pass rate": lambda v: w.percent(v.rate.value),
+            ">95% interval": lambda v: w.span(v.rate.ci),
+            f">With {doubts}": lambda v: w.figure_range(w.PASS_RATE, v.rate),
+            ">Scorer's rate": lambda v: w.with_span(v.pass_rate, v.ci) if used else "",
+            ">Model labels" if used and used.by == "model" else ">Labels": lambda v: (
+                labels(v) if used else ""
+            ),
             ">n": lambda v: w.count(v.n, v.unit) if v.n else w.NOTHING,
             ">Cells": lambda v: w.number(v.cells),
             ">Unscored": lambda v: w.number(v.unscored or None),
@@ -95,12 +116,7 @@ def variant_table(reduction: Reduction) -> Table:
             ">Cost": lambda v: w.dollars(None if reduction.stub else v.mean_cost_usd),
             ">Seconds": lambda v: w.figure("seconds", v.mean_seconds),
         },
-        note="Tokens, cost and seconds are means for one cell."
-        + (
-            " The range is between all invalid cells failing and all passing."
-            if reduction.counts.invalid
-            else ""
-        ),
+        note=" ".join(filter(None, notes)),
     )
 
 
@@ -137,7 +153,8 @@ def _pass_rates(reduction: Reduction) -> list[Section]:
             ">pass^k": lambda row: w.with_span(row[0].pass_hat_k[row[1]], row[0].pass_hat_k_ci[row[1]]),
         },
         title="pass@k and pass^k",
-        note="The chance that any of k attempts passes, and that all k do, with 95% intervals.",
+        note="The chance that any of k attempts passes, and that all k do, with 95% intervals."
+        + _BY_SCORER * bool(reduction.corrected_by),
         folded=True,
         most=MOST_ROWS,
     )
@@ -159,7 +176,8 @@ def _differences(reduction: Reduction) -> list[Section]:
         **contrast_columns(),
         ">Points": lambda d: w.points(d.delta),
         ">95% interval": lambda d: w.points_span(d.ci),
-        ">With invalid cells": lambda d: w.change_range(w.PASS_RATE, d),
+        f">With {w.doubts_in(reduction.differences)}": lambda d: w.change_range(w.PASS_RATE, d),
+        ">Scorer's points": lambda d: w.points(d.scorer_delta),
         ">n": lambda d: w.count(d.n, d.unit),
         ">p (Holm)": lambda d: w.p_value(d.p_adjusted),
         "Result": result,
@@ -167,6 +185,12 @@ def _differences(reduction: Reduction) -> list[Section]:
     }
     lead = "Differences in pass rate, paired by task, whatever each side spent."
     note = "Intervals are uncorrected, so one can exclude 0 while its comparison is undecided."
+    if used := reduction.corrected_by:
+        lead += f" They are corrected by {used.name}."
+        note = (
+            "A result allows for the number of comparisons, and for labelling until one is decided. "
+            "An interval does not, so it can exclude 0 while its comparison is undecided."
+        )
     is_long = len(reduction.differences) > UNFOLDED_ROWS
     if reduction.variant_differences:
         lead += " The first table averages over the other axes."
@@ -230,6 +254,7 @@ def _compute_matched(reduction: Reduction) -> list[Section]:
         folded=True,
     )
     lead = "A mode that spends k times Solo's tokens has to beat k Solo attempts."
+    lead += _BY_SCORER * bool(reduction.corrected_by)
     return section(
         "modes", "Compute-matched verdict", lead, race_table(reduction), reasons, capability, gains
     )

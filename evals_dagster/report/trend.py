@@ -17,6 +17,9 @@ def runs_table(runs: Sequence[RunSummary]) -> Table:
             **(_facts(run) if index == 0 else {}),
             "Variant": names[entry.variant] if entry else "",
             ">Pass rate (95% interval)": w.with_span(entry.pass_rate, entry.ci) if entry else "",
+            ">Corrected by labels": (
+                w.with_span(entry.rate.value, entry.rate.ci) if entry and entry.corrected else ""
+            ),
             ">n": w.count(entry.n, entry.unit) if entry and entry.n else "",
             ">With invalid cells": w.figure_range(w.PASS_RATE, entry) if entry else "",
         }
@@ -28,6 +31,7 @@ def runs_table(runs: Sequence[RunSummary]) -> Table:
         "Finished (UTC)",
         "Variant",
         ">Pass rate (95% interval)",
+        ">Corrected by labels",
         ">n",
         ">With invalid cells",
         "Cells",

@@ -37,7 +37,9 @@ def head_to_head_table(reduction: Reduction, meetings: Sequence[HeadToHead], tit
             "Result": result,
         },
         title=title,
-        note="The overall preference. Each rater's comparisons are corrected together (Holm).",
+        note="The overall preference. Each rater's comparisons are corrected together (Holm)."
+        + " A judge's result goes by its win rate as corrected by people's preferences."
+        * any(each.corrected for each in meetings),
         folded=bool(title),
         most=MOST_ROWS,
     )
@@ -62,7 +64,8 @@ def _vote_columns() -> dict[str, Callable[[Votes], str]]:
         ">Lost": lambda v: w.number(v.losses),
         ">Win rate": lambda v: w.percent(v.win_rate),
         ">95% interval": lambda v: w.span(v.ci),
-        ">With invalid votes": lambda v: w.figure_range(w.PASS_RATE, v),
+        ">Corrected by people": lambda v: w.with_span(c.win_rate, c.ci) if (c := v.corrected) else "",
+        ">With invalid votes": lambda v: w.figure_range(w.PASS_RATE, v.decisive),
         ">n": lambda v: w.count(v.n, v.unit),
     }
 

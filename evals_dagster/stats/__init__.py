@@ -30,6 +30,8 @@ Results are sorted, and do not depend on row order. An empty frame (with its col
     metric                       a name, or "overall"; an invalid verdict needs its "overall" row
     winner, invalid              left, right or tie (null when invalid); a boolean
     in_doubt                     optional boolean: an invalid vote that a result must survive
+    sampled, held_out            optional booleans: the pair is in the random start that people have rated,
+                                 and they rated it after this verdict was given
     first_pick, second_pick      judges only: A, B or tie, the position picked in each order
     repetition                   the unit when there is one task; without this column, the pair is
 """

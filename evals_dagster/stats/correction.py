@@ -13,16 +13,17 @@ from evals_dagster.stats.looks import FIRST_LOOK, critical_z, p_over_looks
 from evals_dagster.stats.records import ALPHA, Corrected, Labelling, Paired, Rate, Unit, Z
 from evals_dagster.stats.stopped import is_cut_short, scaled
 
-_UNSEEN_ERRORS = 2.0
+_UNSEEN_ERRORS = 2.5
 """A few labels can miss a scorer's errors, so the variance is estimated as if they had found this many more."""
+_SKEW = 0.7
+"""How far the interval follows the skew of the errors that they did find. Both were chosen by simulation."""
 
 
 def corrected_rate(cells: Labels) -> Corrected | None:
     """None if no cell has a label."""
     if not (cells.count or cells.unclear.any()):
         return None
-    unit: Unit = "task" if len(np.unique(cells.tasks)) > 1 else "repetition"
-    cells = cells if unit == "task" else cells.by_repetition()
+    cells, unit = _in_units(cells)
     seen = _rate(cells, unit)
     bounds = with_invalid(seen, _rate(cells, unit, 0), _rate(cells, unit, 1)) if cells.in_doubt else None
     return Corrected(
@@ -34,6 +35,21 @@ def corrected_rate(cells: Labels) -> Corrected | None:
         n=seen.n,
         unit=unit,
     )
+
+
+def lead_over_half(cells: Labels, doubts_as: float | None) -> tuple[float, float]:
+    """One-sided, that the rate is above one half: for people who label until it is, and for a single look."""
+    cells, unit = _in_units(cells)
+    rate = _rate(cells, unit, doubts_as)
+    z = (2 * (rate.value or 0) - 1) * math.sqrt(rate.effective_n)
+    can_decide = len(np.unique(cells.tasks[~np.isnan(cells.values)])) >= min(FIRST_LOOK, rate.n)
+    two_sided = p_over_looks(abs(z), len(cells.tasks)) if can_decide else 1
+    half = scaled(two_sided, early=is_cut_short(rate.n, unit)) / 2
+    return half if z > 0 else 1 - half, float(ndtr(-z))
+
+
+def _in_units(cells: Labels) -> tuple[Labels, Unit]:
+    return (cells, "task") if len(np.unique(cells.tasks)) > 1 else (cells.by_repetition(), "repetition")
 
 
 def _rate(cells: Labels, unit: Unit, doubts_as: float | None = None) -> Rate:
@@ -51,7 +67,11 @@ def _rate(cells: Labels, unit: Unit, doubts_as: float | None = None) -> Rate:
     effective = max(min(effective, scored), n)
     if is_cut_short(scored, unit):
         effective *= (Z / critical_z(ALPHA, len(cells.tasks))) ** 2
-    return Rate(value=rate, ci=wilson(rate, effective), n=scored, unit=unit, effective_n=effective)
+    # Wilson's interval leans towards one half. A scorer's errors lean it their own way.
+    lean = float((errors**3).sum()) / max(variance, 1e-12) - (1 - 2 * rate) / effective
+    low, high = (end + _SKEW * found.reliance * lean * Z**2 / 2 for end in wilson(rate, effective))
+    ci = (min(max(low, 0), rate), max(min(high, 1), rate))
+    return Rate(value=rate, ci=ci, n=scored, unit=unit, effective_n=effective)
 
 
 def corrected_difference(pairs: Sequence[tuple[Labels, Labels]], scorers: Paired) -> Paired:

@@ -30,9 +30,9 @@ class Labels:
     verdicts: Floats
     """The scorer's, from 0 to 1. NaN for an invalid cell."""
     values: Floats
-    """The mean label of the raters who could tell. NaN if there is none."""
+    """The label, from 0 to 1. NaN if there is none, or it is unclear."""
     unclear: Flags
-    """Labelled, but no rater could tell."""
+    """Labelled, but the raters could not tell."""
     held_out: Flags
     """Labelled after the scorer's last change, so that it cannot have been tuned on the label."""
 

@@ -7,11 +7,25 @@ from typing import Any
 import pandas as pd
 
 from evals_dagster.stats.contrasts import holm
+from evals_dagster.stats.correction import corrected_rate, lead_over_half
 from evals_dagster.stats.intervals import with_invalid
 from evals_dagster.stats.records import ALPHA
 from evals_dagster.stats.tallies import Tally, tally_of_votes
-from evals_dagster.stats.vote_records import HeadToHead, Meeting, WinRate
-from evals_dagster.stats.votes import OVERALL, as_votes, by_rater, p_of_lead, vote_rate
+from evals_dagster.stats.vote_records import CorrectedWins, HeadToHead, Meeting, WinRate
+from evals_dagster.stats.votes import (
+    OVERALL,
+    as_votes,
+    by_rater,
+    for_the_right,
+    labels_of,
+    p_of_lead,
+    vote_rate,
+)
+
+_COUNTED = [
+    *("rater", "rater_kind", "axis", "metric", "task_code", "repetition_code", "score"),
+    *("task", "pair_code", "label", "sampled", "held_out"),
+]
 
 
 def win_rates(comparisons: pd.DataFrame) -> list[WinRate]:
@@ -19,12 +33,9 @@ def win_rates(comparisons: pd.DataFrame) -> list[WinRate]:
     if comparisons.empty:
         return []
     votes = _counted_votes(comparisons)
-    shared = votes[["rater", "rater_kind", "axis", "metric", "task_code", "repetition_code"]]
+    shared = votes.filter(_COUNTED)
     sides = pd.concat(
-        [
-            shared.assign(level=votes["left_level"], score=votes["score"]),
-            shared.assign(level=votes["right_level"], score=1 - votes["score"]),
-        ]
+        [shared.assign(level=votes["left_level"]), for_the_right(shared).assign(level=votes["right_level"])]
     )
     return [
         WinRate(rater=rater, axis=axis, level=level, metric=metric, **_figures(group))
@@ -49,7 +60,8 @@ def head_to_head(comparisons: pd.DataFrame, *, pooled: bool = True) -> list[Head
         family = list(_meetings(own))
         adjusted, least = (holm([each[name] for each in family]) for name in ("p_value", "p_least"))
         for each, p, p_least in zip(family, adjusted, least, strict=True):
-            rests = bool(each["invalid"]) and p_least < ALPHA <= p
+            has_doubts = each["invalid"] or (each["corrected"] and each["corrected"].skipped)
+            rests = bool(has_doubts) and p_least < ALPHA <= p
             found.append(
                 HeadToHead(rater=rater, **each, p_adjusted=p, significant=p < ALPHA, rests_on_invalid=rests)
             )
@@ -63,9 +75,9 @@ def vote_tallies(comparisons: pd.DataFrame) -> dict[Meeting, Tally]:
     for rater, own in by_rater(votes):
         for names, group in own.groupby(["axis", "left_level", "right_level"]):
             axis, left, right = map(str, names)
-            tasks, scores = group["task"].to_numpy(dtype=str), group["score"].to_numpy(dtype=float)
-            found[Meeting(rater, axis, left, right)] = tally_of_votes(tasks, scores)
-            found[Meeting(rater, axis, right, left)] = tally_of_votes(tasks, 1 - scores)
+            for levels, side in (((left, right), group), ((right, left), for_the_right(group))):
+                tasks, scores = side["task"].to_numpy(dtype=str), side["score"].to_numpy(dtype=float)
+                found[Meeting(rater, axis, *levels)] = tally_of_votes(tasks, scores, labels_of(side))
     return found
 
 
@@ -81,11 +93,19 @@ def _meetings(votes: pd.DataFrame) -> Iterator[dict[str, Any]]:
         axis, level, opponent, held = map(str, names)
         if group["score"].isna().all():
             continue
-        if group["score"].mean() < 0.5:
-            level, opponent, group = opponent, level, group.assign(score=1 - group["score"])
-        seen = worst = best = _p_of_lead(group.dropna(subset="score"))
-        if group["score"].isna().any():
-            worst, best = (_p_of_lead(group.fillna({"score": score})) for score in (0, 1))
+        corrected = _corrected(group)
+        if (corrected.win_rate if corrected else group["score"].mean()) < 0.5:
+            level, opponent, group = opponent, level, for_the_right(group)
+        if corrected and (labels := labels_of(group)):
+            (seen, plain), (worst, plain_worst), (best, plain_best) = (
+                lead_over_half(labels, doubts_as) for doubts_as in (None, 0, 1)
+            )
+            p_loss = (1 - max(plain, plain_worst), min(plain, plain_best))
+        else:
+            seen = worst = best = _p_of_lead(group.dropna(subset="score"))
+            if group["score"].isna().any():
+                worst, best = (_p_of_lead(group.fillna({"score": score})) for score in (0, 1))
+            p_loss = (1 - max(seen, worst), min(seen, best))
         # Each is one-sided, so under a half where the level leads.
         yield _figures(group) | {
             "axis": axis,
@@ -94,7 +114,7 @@ def _meetings(votes: pd.DataFrame) -> Iterator[dict[str, Any]]:
             "held": json.loads(held),
             "p_value": min(2 * max(seen, worst), 1),
             "p_least": 2 * min(seen, best, worst, 1 - worst),
-            "p_loss": (1 - max(seen, worst), min(seen, best)),
+            "p_loss": p_loss,
         }
 
 
@@ -117,4 +137,18 @@ def _figures(votes: pd.DataFrame) -> dict[str, Any]:
     if invalid := len(votes) - len(valid):
         least, most = (vote_rate(votes, votes["score"].fillna(score)) for score in (0, 1))
         found |= vars(with_invalid(rate, least, most))
-    return found | {"invalid": invalid}
+    return found | {"invalid": invalid, "corrected": _corrected(votes)}
+
+
+def _corrected(votes: pd.DataFrame) -> CorrectedWins | None:
+    labels = labels_of(votes)
+    if not (labels and labels.count and (found := corrected_rate(labels))):
+        return None
+    return CorrectedWins(
+        win_rate=found.pass_rate,
+        ci=found.ci,
+        range_with_invalid=found.range_with_invalid,
+        ci_with_invalid=found.ci_with_invalid,
+        preferences=found.labels,
+        skipped=found.unclear,
+    )

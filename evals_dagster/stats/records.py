@@ -215,7 +215,7 @@ class Corrected(WithInvalid):
     pass_rate: Figure
     ci: Interval
     labels: int = Field(description="Cells of the random queue that have a verdict from a rater.")
-    unclear: int = Field(0, description='Further ones, on which every rater said "cannot tell".')
+    unclear: int = Field(0, description="Further ones, which the raters could not decide.")
     n: int
     unit: Unit
 
@@ -263,8 +263,10 @@ class VariantEntry(WithInvalid, Labelled):
     @property
     def rate(self) -> Metric:
         """The pass rate that conclusions go by: the corrected one, if there are labels."""
-        if self.corrected:
-            return self.corrected.metric
+        return self.corrected.metric if self.corrected else self.scorer_rate
+
+    @property
+    def scorer_rate(self) -> Metric:
         shared = {name: getattr(self, name) for name in ("ci", "n", "unit", *WithInvalid.model_fields)}
         return Metric(value=self.pass_rate, better="higher", **shared)
 

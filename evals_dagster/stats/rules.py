@@ -37,6 +37,8 @@ class Rules:
     """Tasks that are asked and scored alike count as repetitions of one."""
     lists_are_categories: bool = False
     """A task whose entry in a group is a list is in each of its categories."""
+    people_correct_judges: bool = False
+    """Where people have rated a random start of the pairs, judges' win rates are corrected by them."""
 
 
 _V1 = Rules(1)
@@ -59,6 +61,7 @@ RULES = replace(
     need_matches_test=True,
     lists_are_categories=True,
     copies_are_one_task=True,
+    people_correct_judges=True,
 )
 VERSIONS = {rules.version: rules for rules in (_V1, _V2, RULES)}
 

@@ -145,15 +145,20 @@ def tally(variant_cells: Columns) -> Tally:
 
 
 def _labels(cells: Columns, is_scored: NDArray[np.bool_]) -> Labels:
+    verdicts = np.where(is_scored, cells["passed"], np.nan)
+    if not is_scored.any():
+        # A verdict that is the same on every cell leaves the labels to stand alone.
+        is_scored = cells["status"] == "unscored"
+        verdicts[is_scored] = 0.5
+        cells = cells | {"held_out": np.zeros_like(is_scored)}
     rows = np.flatnonzero(is_scored | cells["in_doubt"])
     rows = rows[np.argsort(cells["cell_id"][rows].astype(str))]
-    verdicts = np.where(is_scored, cells["passed"], np.nan)
     return Labels(
         cells["task"][rows], verdicts[rows], *(cells[name][rows] for name in ("label", "unclear", "held_out"))
     )
 
 
-def tally_of_votes(tasks: NDArray[np.str_], scores: Floats) -> Tally:
+def tally_of_votes(tasks: NDArray[np.str_], scores: Floats, labels: Labels | None = None) -> Tally:
     """One level's votes, as trials of which a tie passes half. An invalid one has the score NaN."""
     doubted = np.isnan(scores)
 
@@ -161,7 +166,7 @@ def tally_of_votes(tasks: NDArray[np.str_], scores: Floats) -> Tally:
         won = np.where(doubted, invalid_as, scores)
         return _count({"task": tasks, "passed": won, "visible": won, "tokens": won * np.nan}, rows)
 
-    seen, every = counting(0, ~doubted), np.ones(len(tasks), dtype=bool)
+    seen, every = replace(counting(0, ~doubted), labels=labels), np.ones(len(tasks), dtype=bool)
     if not doubted.any():
         return seen
     return replace(seen, invalid=InvalidCells(tasks[doubted], counting(0, every), counting(1, every)))

@@ -1,10 +1,10 @@
 """What the statistics of verdicts and preferences return, under the conventions of `records`."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self, TypeVar
 
 from pydantic import Field
 
-from evals_dagster.stats.records import Difference, Entry, Figure, Interval, Rate, Unit, WithInvalid
+from evals_dagster.stats.records import Difference, Entry, Figure, Interval, Rate, Unit, WithInvalid, is_none
 
 
 class Meeting(NamedTuple):
@@ -14,6 +14,24 @@ class Meeting(NamedTuple):
     axis: str
     level: str
     opponent: str
+
+
+class CorrectedWins(WithInvalid):
+    """The win rate that people would give, estimated from their preferences and a judge's verdicts."""
+
+    win_rate: Figure
+    ci: Interval
+    preferences: int = Field(description="Pairs of the random order that people have rated.")
+    skipped: int = Field(description="Pairs among those that nobody rated. They count as invalid votes do.")
+
+
+R = TypeVar("R", "CorrectedWins", "HeadToHead")
+
+
+def _from_other_side(found: R) -> R:
+    ends = {name: getattr(found, name) for name in ("ci", *WithInvalid.model_fields)}
+    ranges = {name: both and (1 - both[1], 1 - both[0]) for name, both in ends.items()}
+    return found.but(win_rate=1 - found.win_rate, **ranges)
 
 
 class Votes(WithInvalid):
@@ -28,6 +46,17 @@ class Votes(WithInvalid):
     ci: Interval
     n: int
     unit: Unit
+    corrected: CorrectedWins | None = Field(None, exclude_if=is_none)
+
+    @property
+    def decisive(self) -> Self:
+        """With the figures that conclusions go by: the corrected ones, if there are any."""
+        if self.corrected is None:
+            return self
+        figures = {
+            name: getattr(self.corrected, name) for name in ("win_rate", "ci", *WithInvalid.model_fields)
+        }
+        return self.but(**figures, invalid=self.invalid + self.corrected.skipped, corrected=None)
 
 
 class WinRate(Votes):
@@ -35,7 +64,10 @@ class WinRate(Votes):
 
 
 class HeadToHead(Votes):
-    """One level against one other, on the overall preference. `level` is the one that is not behind."""
+    """One level against one other, on the overall preference. `level` is the one that is not behind.
+
+    If it is `corrected`, that and the test go by the corrected win rate.
+    """
 
     opponent: str
     held: dict[str, str] = {}
@@ -49,10 +81,14 @@ class HeadToHead(Votes):
     def seen_from(self, level: str) -> "HeadToHead":
         if level == self.level:
             return self
-        counts = {"wins": self.losses, "losses": self.wins, "win_rate": 1 - self.win_rate}
-        ends = {name: getattr(self, name) for name in ("ci", *WithInvalid.model_fields)}
-        ranges = {name: both and (1 - both[1], 1 - both[0]) for name, both in ends.items()}
-        return self.but(level=level, opponent=self.level, p_loss=self.p_loss[::-1], **counts, **ranges)
+        return _from_other_side(self).but(
+            level=level,
+            opponent=self.level,
+            wins=self.losses,
+            losses=self.wins,
+            p_loss=self.p_loss[::-1],
+            corrected=self.corrected and _from_other_side(self.corrected),
+        )
 
 
 class Strength(Entry):

@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from evals_dagster.stats.intervals import clustered_rate, p_above_half
+from evals_dagster.stats.labels import Labels
 from evals_dagster.stats.records import Rate, Unit
 from evals_dagster.stats.sequential import anytime_p
 from evals_dagster.stats.stopped import is_cut_short, scaled
@@ -47,6 +48,10 @@ def as_votes(comparisons: pd.DataFrame) -> pd.DataFrame:
     invalid = given["invalid"].astype("boolean").fillna(False).astype(bool)
     votes["valid"] = votes["score"].notna() & ~invalid
     votes["in_doubt"] = in_doubt(given)
+    if "sampled" in given:
+        votes[["sampled", "held_out"]] = given[["sampled", "held_out"]].astype(bool)
+        people = votes["score"].where((votes["rater_kind"] == "human") & votes["sampled"] & votes["valid"])
+        votes["label"] = people.groupby([votes["pair_id"], votes["metric"]]).transform("mean")
     votes["task_code"] = pd.factorize(votes["task"], sort=True)[0]
     votes["pair_code"] = pd.factorize(votes["pair_id"], sort=True)[0]
     repetitions = given.get("repetition", votes["pair_id"])
@@ -62,6 +67,28 @@ def by_rater(votes: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
     for name, pool in ((ALL_JUDGES, judges), (ALL_HUMANS, votes[votes["rater_kind"] == "human"])):
         if not pool.empty:
             yield name, pool
+
+
+def labels_of(votes: pd.DataFrame) -> Labels | None:
+    """Judges' scores beside people's, one for each pair. None unless people have rated some of these pairs."""
+    if "label" not in votes or votes["label"].isna().all() or (votes["rater_kind"] == "human").any():
+        return None
+    pairs = votes.groupby("pair_code")
+    first = pairs[["task", "label", "sampled"]].first()
+    # A pair that lacks one judge's vote is in doubt as a whole.
+    scores = pairs["score"].mean().where(pairs["score"].count() == pairs.size())
+    return Labels(
+        tasks=first["task"].to_numpy(dtype=str),
+        verdicts=scores.to_numpy(dtype=float),
+        values=first["label"].where(scores.notna()).to_numpy(dtype=float),
+        unclear=(first["sampled"] & first["label"].isna() & scores.notna()).to_numpy(dtype=bool),
+        held_out=pairs["held_out"].all().to_numpy(dtype=bool),
+    )
+
+
+def for_the_right(votes: pd.DataFrame) -> pd.DataFrame:
+    """With the scores of the right side, in place of the left's."""
+    return votes.assign(**{name: 1 - votes[name] for name in ("score", "label") if name in votes})
 
 
 def units_of(votes: pd.DataFrame) -> tuple[NDArray[np.intp], Unit]:

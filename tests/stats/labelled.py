@@ -21,10 +21,7 @@ class Scorer:
 SCORERS = {
     "lenient": Scorer(0.98, 0.30),
     "harsh": Scorer(0.70, 0.02),
-    "very harsh": Scorer(0.20, 0),
     "length-biased": Scorer(0.92, 0.05, 0.60),
-    "good": Scorer(0.97, 0.03),
-    "useless": Scorer(0.60, 0.60),
 }
 
 

@@ -33,8 +33,12 @@ class Lead:
     @classmethod
     def of_rates(cls, found: Paired) -> "Lead":
         rates = f"{w.percent(found.candidate_rate)} against {w.percent(found.baseline_rate)}"
-        said = f"{rates}, {w.gap(w.PASS_RATE, found)}. {w.could_be(w.PASS_RATE, found)}"
-        return cls(w.PASS_RATE, found, _floor_of_rates(found), _GROSS_SHARE, said.strip())
+        parts = [
+            f"{rates}, {w.gap(w.PASS_RATE, found)}.",
+            w.uncorrected(found),
+            w.could_be(w.PASS_RATE, found),
+        ]
+        return cls(w.PASS_RATE, found, _floor_of_rates(found), _GROSS_SHARE, " ".join(filter(None, parts)))
 
     @classmethod
     def of_metric(cls, pairs: Sequence[tuple[Readings, Readings]], share: float | None) -> "Lead | None":
@@ -65,6 +69,7 @@ class Lead:
     @classmethod
     def of_votes(cls, met: HeadToHead) -> "Lead":
         """The lead is the win rate of `met.level`, less one half."""
+        own, met = met, met.decisive
         low, high = met.ci
         difference = Difference(
             delta=met.win_rate - 0.5,
@@ -76,6 +81,9 @@ class Lead:
             p_worse_least=met.p_loss[0],
         )
         said = f"A win rate of {w.percent(met.win_rate)} (95% interval {w.span(met.ci)}) on {w.count(met.n, met.unit)}."
+        if own.corrected:
+            people = w.count(own.corrected.preferences, "preference")
+            said += f" That is corrected by {people} of people; the judging alone gives {w.percent(own.win_rate)}."
         if met.invalid:
             said += f" With the {w.count(met.invalid, 'invalid vote')}, it could be {w.figure_range(w.PASS_RATE, met)}."
         return cls(w.PASS_RATE, difference, _lowest(difference), _GROSS_SHARE / 2, said, by=met.rater)
@@ -132,21 +140,29 @@ class Standard:
             return holds, "" if holds else f"{possible}."
         if difference.p_loss < self._alpha:
             if difference.invalid:
-                return False, "It is significantly worse if what is invalid counts against it."
+                return False, f"It is significantly worse if {_doubtful(difference)} counts against it."
             is_hidden = difference.ci[1] >= 0
             return (
                 False,
                 "The test is one-sided, so it finds a loss that the interval does not." if is_hidden else "",
             )
         if lead.floor < -lead.gross_loss:
-            return False, f"Too few results to tell. {possible}. Add tasks, or accept that with --margin."
+            more = "tasks" if difference.labels is None else "labels"
+            return False, f"Too few results to tell. {possible}. Add {more}, or accept that with --margin."
         return True, f"{possible}; --margin would demand that." if lead.floor < 0 else ""
+
+
+def _doubtful(difference: Difference) -> str:
+    return "what is invalid or unclear" if difference.unclear else "what is invalid"
 
 
 def _is_better(lead: Lead) -> tuple[bool, str]:
     difference = lead.difference
     if _lowest(difference) <= 0:
         is_spoilt = difference.ci[0] > 0
-        return False, "The lead is not shown if what is invalid counts against it." if is_spoilt else ""
+        return (
+            False,
+            f"The lead is not shown if {_doubtful(difference)} counts against it." if is_spoilt else "",
+        )
     # On a few votes, or under a stopping rule, the interval can clear 0 where the test does not.
     return (True, "") if difference.p_value < ALPHA else (False, "On so few, the lead could be chance.")

@@ -71,6 +71,8 @@ class _Gate:
         live = sorted({cell.variant.endpoint.name for cell in self.cells if cell.variant.is_called_afresh})
         doubt = f"With no `version`, {w.listed(live)} may have changed since." * bool(live and made)
         details = [complete.detail, ages(made), doubt, self._stopping(), w.drawn_again(self._chosen.redrawn)]
+        if used := self._chosen.corrected_by:
+            details.append(f"Pass rates are corrected by {used.name}.")
         yield replace(complete, detail=" ".join(filter(None, details)))
         if (most := self._claims.max_age) is not None:
             old = sum(age_of(result) > most for result in made)
@@ -165,6 +167,8 @@ class _Gate:
                     detail += " The verdict is corrected for the number of modes, and the interval is not."
                 if race.early_stopping_may_explain and name == "Solo":
                     detail += " Stopping early may explain the gain."
+                if self._whole.corrected_by:
+                    detail += " This rests on the scorer's own verdicts, which no label corrects."
                 yield Ruling(f"{label} beats {name} at equal tokens", run.verdict == "justified", detail)
 
     def _bounded(self, entry: VariantEntry, bound: Bound) -> Ruling:
@@ -182,6 +186,11 @@ class _Gate:
             return Ruling(
                 claim, False, "It has no scored cell." if name == w.PASS_RATE else UNKNOWN.format(name)
             )
+        is_corrected = name == w.PASS_RATE and self._chosen.corrected_by
+        if is_corrected and not entry.corrected:
+            return Ruling(
+                claim, False, "The run has labels, but none on these cells. `evals label` adds some."
+            )
         if confident:
             low, high = found.ci_with_invalid or found.ci or (None, None)
         else:
@@ -193,8 +202,13 @@ class _Gate:
         value = f"{found.value:.1%}" if name == w.PASS_RATE else f"{found.value:,.6g}"
         span = f" (95% interval {w.figure_span(name, found.ci)})" if found.ci else ""
         detail = f"{value}{span} on {w.count(found.n, found.unit)}."
+        unclear = 0
+        if is_corrected and entry.corrected:
+            labels, unclear = w.count(entry.corrected.labels, "label"), entry.corrected.unclear
+            detail += f" That is corrected by {labels}; the scorer alone gives {w.percent(entry.pass_rate)}."
         if found.range_with_invalid:
-            detail += f" With its invalid cells, it could be {w.figure_range(name, found)}."
+            doubts = w.doubts(entry.invalid, unclear)
+            detail += f" With its {doubts}, it could be {w.figure_range(name, found)}."
         return Ruling(claim, holds, detail)
 
     def _by_scores(self, matchup: Matchup, metric: str) -> Ruling:
