@@ -1,6 +1,6 @@
 """Times `evals reduce` on a large run, and the opening of its report in Chromium.
 
-    python benchmarks/reduction.py [--cells 20000] [--verdicts 2000] [--keep DIR]
+    python benchmarks/reduction.py [--cells 20000] [--verdicts 2000] [--labels 0] [--keep DIR]
 
 The records are made up, and written straight to the store: only the reduction is measured.
 """
@@ -15,10 +15,13 @@ import subprocess
 import sys
 import tempfile
 import time
+from itertools import islice
 from pathlib import Path
 
 from evals_dagster import records
 from evals_dagster.execution.scoring import outcome_of, output_digest
+from evals_dagster.labelling.queue import queue_of
+from evals_dagster.labelling.saving import Mark, save_marks
 from evals_dagster.planning.loading import load_plan
 from evals_dagster.records.transcript import AttemptStep, step_bytes
 from evals_dagster.spec.digest import digest_bytes
@@ -146,6 +149,17 @@ def write_run(project, cells, verdicts):
             write_verdict(evidence, judge, pair, chance)
 
 
+def write_labels(project, labels):
+    """At the start of the queue. One in ten disagrees with the scorer."""
+    chance = random.Random(0)
+    evidence = Evidence(load_plan(project, project), RunStore.at(project / "runs", "large", "default"))
+    marks = []
+    for cell in islice(queue_of(evidence), labels):
+        is_right = (evidence.output_of(cell).outcome.status == "pass") == (chance.random() < 0.9)
+        marks.append(Mark(cell.id, evidence.answers[cell.id], "right" if is_right else "wrong"))
+    save_marks(evidence, records.LabelRater(id="made-up"), marks)
+
+
 def time_reduce(project):
     def cpu():
         return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
@@ -192,6 +206,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cells", type=int, default=20_000)
     parser.add_argument("--verdicts", type=int, default=2_000)
+    parser.add_argument("--labels", type=int, default=0)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--keep", type=Path, help="Build the run here, or use the one that is here.")
     options = parser.parse_args()
@@ -200,6 +215,8 @@ def main():
         if not (project / "runs").exists():
             project.mkdir(parents=True, exist_ok=True)
             write_run(project, options.cells, options.verdicts)
+        if options.labels:
+            write_labels(project, options.labels)
         print_medians([time_reduce(project) for _ in range(options.rounds)])
         report = project / "runs/large/default/report.html"
         counts = json.loads(report.with_name("results.json").read_text())["counts"]

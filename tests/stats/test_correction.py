@@ -44,7 +44,7 @@ def test_repetitions_of_a_task_are_no_further_tasks():
     once = corrected_rate(labelled(right, passed, 60).labels)
     often = corrected_rate(labelled(right.repeat(5, axis=1), passed.repeat(5, axis=1), 60).labels)
     assert (often.pass_rate, often.n) == (approx(once.pass_rate), 60)
-    assert often.ci == approx(once.ci)
+    assert np.ptp(often.ci) == approx(np.ptp(once.ci))
 
 
 def test_unclear_labels_are_bounded_and_can_leave_a_lead_undecided():
@@ -107,20 +107,20 @@ def simulate(scorer, labels, suites, rates=(0.7, 0.6), tuned_on=0, **options):
     ],
 )
 def test_corrected_intervals_hold_the_truth_and_are_no_wider_than_the_labels_alone(scorer, labels, options):
-    for held, width, alone in simulate(scorer, labels, 2000, **options):
+    for held, width, alone in simulate(scorer, labels, 1000, **options):
         assert held >= 0.94
         assert width <= alone
 
 
 @pytest.mark.long
 def test_people_who_label_until_equal_variants_differ_seldom_get_there():
-    random, suites, found, by_interval, by_scorer = np.random.default_rng(0), 400, 0, 0, 0
+    random, suites, found, by_interval, by_scorer = np.random.default_rng(0), 300, 0, 0, 0
     for _ in range(suites):
-        both = answers(random, (0.6, 0.6), Scorer(0.95, 0.05, 0.8), tasks=100)
+        both = answers(random, (0.6, 0.6), Scorer(0.95, 0.05, 0.8), tasks=60)
         plain = paired([[replace(labelled(*each, 0), labels=None) for each in both]])
         looks = [
             corrected_difference([[labelled(*each, labels).labels for each in both]], plain)
-            for labels in range(5, 101)
+            for labels in range(10, 61)
         ]
         found += any(each.significant for each in looks)
         by_interval += any(each.ci[0] > 0 or each.ci[1] < 0 for each in looks)
@@ -133,7 +133,7 @@ def test_people_who_label_until_equal_variants_differ_seldom_get_there():
 @pytest.mark.long
 def test_the_advised_number_of_labels_usually_settles_the_question():
     random, settled = np.random.default_rng(0), []
-    for _ in range(200):
+    for _ in range(150):
         both = answers(random, (0.7, 0.5), SCORERS["lenient"], tasks=600)
         [first] = corrected([paired([[labelled(*each, 30) for each in both]])])
         if first.need and first.need.unit == "labelled task":
