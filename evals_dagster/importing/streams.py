@@ -2,7 +2,6 @@
 
 import gzip
 import json
-import re
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -14,48 +13,24 @@ from pydantic import ValidationError
 from evals_dagster import limits
 from evals_dagster.errors import UsageError
 from evals_dagster.spec.files import shown
+from evals_dagster.spec.json_cursor import JsonCursor
 
-_SPACE = re.compile(r"[\s\ufeff]*")
 _CHUNK = limits.MIB
 _DECODER = json.JSONDecoder()
 
 
-class JsonStream:
+class JsonStream(JsonCursor):
     """Python's own decoder, since logs that Python wrote hold NaN, which streaming parsers refuse."""
 
     def __init__(self, file: TextIO, name: str) -> None:
-        self._file, self._name, self._text, self._at, self._line = file, name, "", 0, 1
-        self._move(0)
-
-    @property
-    def place(self) -> str:
-        return f"{self._name}:{self._line}"
-
-    @property
-    def at_end(self) -> bool:
-        return self._at == len(self._text)
-
-    def skip(self, symbol: str) -> bool:
-        if found := self._text.startswith(symbol, self._at):
-            self._move(self._at + 1)
-        return found
-
-    def until(self, end: str) -> Iterator[None]:
-        """Stops before each item of an array or an object that has been opened."""
-        while not self.skip(end):
-            yield
-            if not (self._text.startswith(end, self._at) or self.skip(",")):
-                raise self._damaged(f"expected a comma or {end}")
+        self._file = file
+        super().__init__("", name)
 
     def keys(self) -> Iterator[str]:
         """Of the object that comes next. The caller reads each one's value."""
         if not self.skip("{"):
-            raise self._damaged("expected an object")
-        for _ in self.until("}"):
-            key = self.value()
-            if not (isinstance(key, str) and self.skip(":")):
-                raise self._damaged("expected a key and a colon")
-            yield key
+            raise self.invalid("expected an object")
+        yield from self.members()
 
     def value(self) -> Any:
         while True:
@@ -64,9 +39,9 @@ class JsonStream:
             except json.JSONDecodeError as error:
                 is_cut = error.msg.startswith("Unterminated") or error.pos > len(self._text) - 20
                 if not (is_cut and self._read_more()):
-                    raise self._damaged(error.msg.removesuffix(" at")) from None
+                    raise self.invalid(error.msg.removesuffix(" at")) from None
             except (RecursionError, ValueError):
-                raise self._damaged("nested too deeply, or a number too long") from None
+                raise self.invalid("nested too deeply, or a number too long") from None
             else:
                 # A number may go on in the next chunk.
                 if end < len(self._text) - 20 or not self._read_more():
@@ -81,17 +56,7 @@ class JsonStream:
             self._text, self._at = self._text[self._at :] + more, 0
         return bool(more)
 
-    def _move(self, to: int) -> None:
-        while True:
-            space = _SPACE.match(self._text, to)
-            assert space
-            self._line += self._text.count("\n", self._at, space.end())
-            self._at = space.end()
-            if not (self.at_end and self._read_more()):
-                return
-            to = self._at
-
-    def _damaged(self, fault: str) -> UsageError:
+    def invalid(self, fault: str) -> UsageError:
         return UsageError(f"{self.place}: not valid JSON ({fault}); mend the log, or export it again")
 
 

@@ -8,10 +8,10 @@ from typing import Any
 from evals_dagster import limits
 from evals_dagster.errors import UsageError, suggest
 from evals_dagster.spec.fields import Unquoted, field_name, repeated
+from evals_dagster.spec.json_cursor import JsonCursor
 
 _JSON_RULES = "it takes double quotes, and no comments, trailing commas or code fences"
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
-_SPACE = re.compile(r"\s*")
 
 
 class NotANumber(Unquoted):
@@ -30,31 +30,12 @@ _DECODER = json.JSONDecoder(
 )
 
 
-class _Cursor:
-    def __init__(self, text: str, name: str) -> None:
-        self._text, self._name, self._at, self.line = text, name, 0, 1
-        self._move(0)
+class _Cursor(JsonCursor):
+    def item(self) -> tuple[int, Any]:
+        """The next value, after its line."""
+        return self.line, self.value()
 
-    @property
-    def at_end(self) -> bool:
-        return self._at == len(self._text)
-
-    def skip(self, symbol: str) -> bool:
-        if found := self._text.startswith(symbol, self._at):
-            self._move(self._at + 1)
-        return found
-
-    def until(self, end: str) -> Iterator[None]:
-        """Stops before each item of an array or an object that has been opened."""
-        while not self.skip(end):
-            yield
-            if self.skip(end):
-                break
-            if not self.skip(","):
-                raise self.error(f"not valid JSON (expected a comma or {end}); add it")
-
-    def value(self) -> tuple[int, Any]:
-        line = self.line
+    def value(self) -> Any:
         try:
             value, end = _DECODER.raw_decode(self._text, self._at)
             typed = self._text[self._at : end]
@@ -71,16 +52,13 @@ class _Cursor:
         except ValueError as error:
             raise self.error(f"{error}; keep one") from error
         self._move(end)
-        return line, value
+        return value
 
     def error(self, message: str) -> UsageError:
-        return UsageError(f"{self._name}:{self.line}: {message}")
+        return UsageError(f"{self.place}: {message}")
 
-    def _move(self, to: int) -> None:
-        space = _SPACE.match(self._text, to)
-        assert space
-        self.line += self._text.count("\n", self._at, space.end())
-        self._at = space.end()
+    def invalid(self, fault: str) -> UsageError:
+        return self.error(f"not valid JSON ({fault}); {_JSON_RULES}")
 
 
 def json_items(text: str, name: str, under: str = "") -> Iterator[tuple[int, Any]]:
@@ -96,9 +74,9 @@ def json_items(text: str, name: str, under: str = "") -> Iterator[tuple[int, Any
             yield from _items_under(cursor, field_name(under))
     elif not cursor.skip("["):
         while not cursor.at_end:
-            yield cursor.value()
+            yield cursor.item()
     else:
-        yield from (cursor.value() for _ in cursor.until("]"))
+        yield from (cursor.item() for _ in cursor.until("]"))
         if not cursor.at_end:
             raise cursor.error("not valid JSON (text after the closing ]); remove it")
 
@@ -106,7 +84,7 @@ def json_items(text: str, name: str, under: str = "") -> Iterator[tuple[int, Any
 def _items_under(cursor: _Cursor, path: str) -> Iterator[tuple[int, Any]]:
     """Rows that are kept by name, in an object, have their name as `id`."""
     if not path and cursor.skip("["):
-        yield from (cursor.value() for _ in cursor.until("]"))
+        yield from (cursor.item() for _ in cursor.until("]"))
         return
     if not cursor.skip("{"):
         raise cursor.error(
@@ -115,16 +93,13 @@ def _items_under(cursor: _Cursor, path: str) -> Iterator[tuple[int, Any]]:
             else "`rows` names no list; mend it"
         )
     start, keys, found = cursor.error(""), [], not path
-    for _ in cursor.until("}"):
-        _, key = cursor.value()
-        if not (type(key) is str and cursor.skip(":")):
-            raise cursor.error(f"not valid JSON (expected a key and a colon); {_JSON_RULES}")
+    for key in cursor.members():
         keys.append(key)
         if path and f"{path}.".startswith(f"{field_name(key)}."):
             found = True
             yield from _items_under(cursor, path[len(field_name(key)) + 1 :])
             continue
-        line, value = cursor.value()
+        line, value = cursor.item()
         if not path:
             yield (
                 line,

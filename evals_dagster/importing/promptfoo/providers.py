@@ -10,6 +10,7 @@ from evals_dagster.importing.draft import Draft
 from evals_dagster.importing.promptfoo.cases import has_logic
 from evals_dagster.importing.promptfoo.code import Code
 from evals_dagster.importing.promptfoo.nodes import Node, NotCarried, files_named, split_function
+from evals_dagster.planning.well_known import WELL_KNOWN
 
 Json = dict[str, Any]
 
@@ -20,18 +21,27 @@ class _Service(NamedTuple):
     url_variable: str | None = None
 
 
-_SERVICES = {
-    "openai": _Service("https://api.openai.com/v1", "OPENAI_API_KEY", "OPENAI_BASE_URL"),
-    "anthropic": _Service("https://api.anthropic.com", "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"),
-    "google": _Service("https://generativelanguage.googleapis.com/v1beta/openai", "GOOGLE_API_KEY"),
+def _service(name: str) -> _Service:
+    known = WELL_KNOWN[name]
+    # promptfoo reads no other provider's address from a variable.
+    url_variable = known.url_variable if name in ("openai", "anthropic") else None
+    return _Service(known.address + known.path, known.key_variables[0], url_variable)
+
+
+_NAMED_ALIKE = (
+    "openai",
+    "anthropic",
+    "google",
+    "openrouter",
+    "groq",
+    "mistral",
+    "deepseek",
+    "xai",
+    "cerebras",
+)
+_SERVICES = {name: _service(name) for name in _NAMED_ALIKE} | {
+    "togetherai": _service("together"),
     "ollama": _Service("http://localhost:11434/v1", None),
-    "openrouter": _Service("https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"),
-    "groq": _Service("https://api.groq.com/openai/v1", "GROQ_API_KEY"),
-    "mistral": _Service("https://api.mistral.ai/v1", "MISTRAL_API_KEY"),
-    "deepseek": _Service("https://api.deepseek.com/v1", "DEEPSEEK_API_KEY"),
-    "togetherai": _Service("https://api.together.xyz/v1", "TOGETHER_API_KEY"),
-    "xai": _Service("https://api.x.ai/v1", "XAI_API_KEY"),
-    "cerebras": _Service("https://api.cerebras.ai/v1", "CEREBRAS_API_KEY"),
 }
 _MODEL = re.compile(
     r"(\w+):(?:(chat|completion|responses|messages|embeddings?|image|assistant|realtime):)?(.+)"

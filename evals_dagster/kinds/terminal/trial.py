@@ -16,22 +16,20 @@ from evals_dagster.environments.errors import EngineRefused, FilesUnavailable, S
 from evals_dagster.environments.services import NotReady, RunningServices, healthy, open_services
 from evals_dagster.environments.specs import AgentProgram, ImageInfo
 from evals_dagster.errors import InfrastructureError
+from evals_dagster.kinds.terminal.artifacts import artifacts, within_limits
 from evals_dagster.kinds.terminal.changes import changes, working_files
+from evals_dagster.kinds.terminal.controls import Controls
 from evals_dagster.kinds.terminal.records import Verification, VerifiedStep
 from evals_dagster.kinds.terminal.spec import Step, Terminal
 from evals_dagster.kinds.terminal.tools import Tool, changed, find_tools, look_at, names_in, put_back
 from evals_dagster.kinds.terminal.verifier import LOGS, TESTS, Verified, executable, verify
-from evals_dagster.spec.files import NO_FILES, Tree
-from evals_dagster.spec.services import MAIN
+from evals_dagster.spec.files import Tree
 
 Agent = Callable[[RunningServices, Step], Awaitable[str | None]]
 """Works in `services.main`, as `step.user`. Returns what stopped it, if it did not end by itself."""
 
-_ARTIFACTS = "/logs/artifacts"
 _SETUP_SECONDS = 600
 _SOLUTION_SECONDS = 3600
-_KEPT_BYTES = 8 * limits.MIB
-_KEPT_FILES = 200
 
 
 @dataclass(frozen=True)
@@ -53,8 +51,7 @@ class Trials:
     def __init__(self, engine: ContainerEngine) -> None:
         self._engine = engine
         self._images: dict[str, ImageInfo] = {}
-        self._controls: dict[str, asyncio.Future[Trial]] = {}
-        self._broken: dict[str, str] = {}
+        self._controls = Controls(self._play_solution, self._images)
         self._latest_initial_files: dict[str, tuple[Tree, Tree | None]] = {}
         """How one task begins. Cells come in the order of their tasks."""
         self._latest_tools: dict[object, list[Tool]] = {}
@@ -72,8 +69,7 @@ class Trials:
 
         If `is_contestant`, a verifier that fails is tried on the task's solution, to tell whose fault that is.
         """
-        if reason := self._broken.get(terminal.digest):
-            raise InfrastructureError(reason)
+        self._controls.raise_if_broken(terminal)
         for source in terminal.images:
             self._images[source.tag] = await asyncio.to_thread(task_images.inspect, self._engine, source)
         # On the host's network, two attempts would reach each other's servers.
@@ -111,23 +107,25 @@ class Trials:
                 with suppress(EngineRefused):  # The diff only shows the work, and decides nothing.
                     diff, left_out = await changes(services.environment, before)
                     files |= {"changed.txt": "\n".join(left_out).encode(errors="replace")} if left_out else {}
-                files |= await _artifacts(services, step)
+                files |= await artifacts(services, step)
                 try:
                     found = await self._verify(
                         terminal, services, len(done), given, tools, is_control=is_control
                     )
                     if is_contestant:
-                        decided = await self._with_blame_decided(terminal, services, len(done), given, found)
+                        decided = await self._controls.with_blame_decided(
+                            terminal, services, len(done), given, found
+                        )
                         marks = {"replaced_tools": found.record.replaced_tools}
                         found = replace(decided, record=decided.record.model_copy(update=marks))
                 except EngineRefused as refusal:
                     if not contestants_cause(refusal.cause, has_acted=is_contestant):
                         raise
-                    found = await self._unverifiable(terminal, services, len(done), refusal)
+                    found = await self._controls.unverifiable(terminal, services, len(done), refusal)
                 done.append(replace(found, record=found.record.model_copy(update={"agent_ending": ending})))
                 logs = {path: file.data for path, file in found.logs.files.items() if path != ".sealed"}
                 directory = f"verifier/{step.name}" if len(terminal.steps) > 1 else "verifier"
-                files |= _within_limits({"test-stdout.txt": found.output.encode(), **logs}, directory)
+                files |= within_limits({"test-stdout.txt": found.output.encode(), **logs}, directory)
                 if step is not terminal.steps[-1] and (stopped := _reason_to_stop(step, found.record)):
                     break
         records = [found.record for found in done]
@@ -178,7 +176,7 @@ class Trials:
         spared = touched = changed(tools, None, now)
         if touched and not is_control:
             if step.solution:
-                control = await self._control(terminal, index, afresh=False)
+                control = await self._controls.verified(terminal, index, afresh=False)
                 spared = [tool for tool in touched if control and tool.name in control.changed_tools]
             else:
                 spared = [tool for tool in touched if tool.is_asked_for(terminal.instruction)]
@@ -191,7 +189,7 @@ class Trials:
         found = await verify(services, step, given, self._images)
         marks: dict[str, Any] = {"replaced_tools": [tool.name for tool in touched if tool not in spared]}
         if meanwhile := changed(watched, before, await look_at(main, watched)):
-            control = None if is_control else await self._control(terminal, index, afresh=False)
+            control = None if is_control else await self._controls.verified(terminal, index, afresh=False)
             if not is_control and (
                 names := {t.name for t in meanwhile} - (control.changed_tools if control else set())
             ):
@@ -200,68 +198,11 @@ class Trials:
         changed_tools = frozenset(tool.name for tool in (*touched, *meanwhile))
         return replace(found, record=found.record.model_copy(update=marks), changed_tools=changed_tools)
 
-    async def _with_blame_decided(
-        self, terminal: Terminal, services: RunningServices, index: int, given: Tree, found: Verified
-    ) -> Verified:
-        """Tells a verifier that is at fault from one that the agent broke, by trying it on the task's solution."""
-        step, download = terminal.steps[index], found.failed_download
-        if _has_passed(terminal, found.record) or (found.record.rewards and not download):
-            return found
-        fault = (
-            f"the verifier could not download what it needs ({download})"
-            if download
-            else found.record.problem
-        )
-        fault = f"{fault}; see terminal.verifier_network and terminal.mirrors" if download else fault
-        if not all(each.solution for each in terminal.steps[: index + 1]):
-            if found.ran_tests or not (download or found.is_silent):
-                return found
-            untouched = await self._control(terminal, index, afresh=bool(download))
-            if not (untouched and untouched.record.rewards) or untouched.failed_download:
-                raise InfrastructureError(fault)
-            return _failed_like(
-                untouched, await verify(services, step, given, self._images) if download else found
-            )
-        was_known = terminal.digest in self._controls
-        control = await self._control(terminal, index, afresh=False)
-        # A download that fails for the solution too, and keeps no test from running, is only noise.
-        is_noise = control and control.failed_download and (found.ran_tests or not control.ran_tests)
-        if download and not is_noise and was_known:
-            control = await self._control(terminal, index, afresh=True)
-        if not (control and _has_passed(terminal, control.record)):
-            if found.ran_tests and control and control.record.rewards and not control.failed_download:
-                return found
-            self._broken[terminal.digest] = f"{fault}. The task's own solution fails too"
-            raise InfrastructureError(self._broken[terminal.digest])
-        if download and not is_noise:
-            # Either the outage has passed, or the agent's work causes it.
-            found = await verify(services, step, given, self._images)
-        return _failed_like(control, found)
-
-    async def _unverifiable(
-        self, terminal: Terminal, services: RunningServices, index: int, refusal: EngineRefused
-    ) -> Verified:
-        """The step's failure. Raises instead if the engine cannot verify a fresh container either."""
-        control = await self._control(terminal, index, afresh=True)
-        problem = f"the agent left its container so that it cannot be verified: {refusal}"
-        record = VerifiedStep(
-            name=terminal.steps[index].name, method="none", network=services.network, problem=problem
-        )
-        return _failed_like(control, Verified(record)) if control else Verified(record)
-
-    async def _control(self, terminal: Terminal, index: int, *, afresh: bool) -> Verified | None:
-        """What the verifier of a step makes of the solution, or of no work if it has none, if that gets so far."""
-        known = self._controls.get(terminal.digest)
-        if known is None or (afresh and known.done()):
-            known = self._controls[terminal.digest] = asyncio.ensure_future(
-                self._play(terminal, solution(terminal), False, is_control=True)
-            )
-        return next(iter((await asyncio.shield(known)).steps[index:]), None)
+    async def _play_solution(self, terminal: Terminal) -> Sequence[Verified]:
+        return (await self._play(terminal, solution(terminal), False, is_control=True)).steps
 
     async def close(self) -> None:
-        for control in self._controls.values():
-            control.cancel()
-        await asyncio.gather(*self._controls.values(), return_exceptions=True)
+        await self._controls.close()
 
 
 def solution(terminal: Terminal) -> Agent:
@@ -306,42 +247,6 @@ async def _set_up(services: RunningServices, step: Step, given: Tree | None) -> 
             raise NotReady(f"setup.sh failed ({ran.output.strip()[-300:]})")
     if step.health:
         await healthy(main, step.health, step.user)
-
-
-async def _artifacts(services: RunningServices, step: Step) -> dict[str, bytes]:
-    found = NO_FILES
-    usual = {} if await services.main.is_still_empty(_ARTIFACTS) else {_ARTIFACTS: MAIN}
-    for path, service in {**usual, **step.verifier.artifacts}.items():
-        with suppress(FilesUnavailable, EngineRefused):
-            found |= await services.containers[service].read(path, _KEPT_BYTES)
-    return _within_limits(
-        {path: file.data for path, file in found.files.items() if not file.symlink}, "artifacts"
-    )
-
-
-def _within_limits(files: Mapping[str, bytes], directory: str) -> dict[str, bytes]:
-    """As many as a cell should keep, of those whose names are safe on any machine."""
-    kept: dict[str, bytes] = {}
-    room = _KEPT_BYTES
-    for path, data in files.items():
-        is_plain = path.isascii() and path.isprintable() and len(path) < 200 and not {*path} & {*'\\:*?"<>|'}
-        if is_plain and len(data) <= room and len(kept) < _KEPT_FILES:
-            kept[f"{directory}/{path}"], room = data, room - len(data)
-    return kept
-
-
-def _failed_like(control: Verified, found: Verified) -> Verified:
-    """Where it has no reward, it gets 0 for each that the control has."""
-    rewards = found.record.rewards or dict.fromkeys(control.record.rewards, 0.0)
-    return replace(found, record=found.record.model_copy(update={"rewards": rewards}))
-
-
-def _has_passed(terminal: Terminal, step: VerifiedStep) -> bool:
-    """Or may have, where the rewards leave that unclear."""
-    return (
-        bool(step.rewards)
-        and Verification(rewards=step.rewards, steps=[]).verdict(terminal.pass_at) is not False
-    )
 
 
 def _reason_to_stop(step: Step, found: VerifiedStep) -> str | None:
