@@ -100,6 +100,10 @@ class Run:
     def preferences(self) -> "pd.DataFrame":
         return self.frames.preferences
 
+    @property
+    def labels(self) -> "pd.DataFrame":
+        return self.frames.labels
+
     def to_label(self, count: int, *, by_model: bool = False) -> "pd.DataFrame":
         """The next answers of the random queue, blind. Fill in `pass` from the top, and give it to `add_labels`."""
         from evals_dagster.api.labelling import rows_to_label

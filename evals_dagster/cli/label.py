@@ -25,15 +25,17 @@ from evals_dagster.records import LabelRater, RaterKind
 from evals_dagster.spec.cells import Cell
 from evals_dagster.spec.fields import Thinking
 from evals_dagster.spec.files import shown
+from evals_dagster.spec.names import rater_name
 from evals_dagster.spec.plan import Plan
 from evals_dagster.store.evidence import Evidence
 
 # Each way to use the command: the option that selects it, and the others that it takes.
 _WAYS = {
     "agreement": (),
-    "from": ("rater", "chosen"),
+    "from": ("rater", "model", "chosen"),
+    "to": ("next", "model", "rater", "overlap"),
     "model": ("next", "thinking"),
-    "next": ("to", "rater", "overlap"),
+    "next": ("rater", "overlap"),
 }
 _BY_HAND = ("terminal", "rater", "overlap", "port", "host", "no-open")
 
@@ -56,12 +58,16 @@ _BY_HAND = ("terminal", "rater", "overlap", "port", "host", "no-open")
     "--from",
     "table",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="Take people's labels from a table with the columns cell_id, pass and optionally note.",
+    help="Take labels from a table with the columns cell_id, pass and optionally note.",
 )
 @click.option(
     "--chosen", is_flag=True, help="With --from: the cells were picked, so no estimate may use them."
 )
-@click.option("--model", metavar="PROVIDER/MODEL", help="With --next: have this model label them.")
+@click.option(
+    "--model",
+    metavar="PROVIDER/MODEL",
+    help="Have this model label the --next answers. With --from or --to it labels elsewhere, with no call.",
+)
 @click.option(
     "--thinking", type=click.Choice(get_args(get_args(Thinking)[0])), help="Of --model. Default: off."
 )
@@ -96,15 +102,18 @@ def label(
     if agreement:
         _print_agreement(evidence)
     elif table:
-        _from_table(target, evidence, table, _person(rater), chosen)
-    elif model is not None:
+        _from_table(target, evidence, table, _rater(rater, model), chosen)
+    elif model is not None and output is None:
         assert count
         _by_model(target, evidence, model, thinking or "off", count)
     elif count:
-        cells = list(islice(unlabelled(evidence, "person", _person(rater) if overlap else None), count))
-        _list_next(evidence, cells, output)
+        # Each model goes through the whole queue, and people share it.
+        who = _rater(rater, model) if overlap or model is not None else None
+        _list_next(
+            evidence, list(islice(unlabelled(evidence, who.kind if who else "person", who), count)), output
+        )
     else:
-        _by_hand(target, _person(rater), overlap, None if terminal else page)
+        _by_hand(target, _rater(rater, None), overlap, None if terminal else page)
 
 
 def _check_options() -> None:
@@ -123,14 +132,18 @@ def _check_options() -> None:
         if not way and name not in _BY_HAND:
             needed = next(each for each, names in _WAYS.items() if name in names)
             raise UsageError(f"--{name} needs --{needed}")
-    if way == "model" and "next" not in given:
-        raise UsageError("say how many answers the model is to label, as in --next 100")
+    if way in ("model", "to") and "next" not in given:
+        raise UsageError(f"--{way} needs --next, as in --next 100")
+    if "model" in given and "rater" in given:
+        raise UsageError("--rater names a person, and --model a model; leave one out")
 
 
-def _person(rater: str | None) -> LabelRater:
+def _rater(person: str | None, model: str | None) -> LabelRater:
     from evals_dagster.cli.raters import name_or_login  # Slow to import.
 
-    return LabelRater(id=name_or_login(rater))
+    if model is not None:
+        return LabelRater(id=rater_name(model), kind="model")
+    return LabelRater(id=name_or_login(person))
 
 
 def _list_next(evidence: Evidence, cells: Sequence[Cell], output: Path | None) -> None:
@@ -171,7 +184,7 @@ def _from_table(target: Target, evidence: Evidence, path: Path, rater: LabelRate
         f"({len(added) - changed:,} new, {changed:,} changed, {len(marks) - len(added):,} held already)"
     )
     _record(target)
-    _summarize(target, "person")
+    _summarize(target, rater.kind)
 
 
 def _by_model(target: Target, evidence: Evidence, name: str, thinking: Thinking, count: int) -> None:

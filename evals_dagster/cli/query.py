@@ -48,7 +48,7 @@ def _form_of(output: Path) -> str:
 def query(
     target: Target, sql: str, form: str | None, output: Path | None, patterns: str | None, all_runs: bool
 ) -> None:
-    """Run one DuckDB SELECT over the tables cells, metrics, verdicts, preferences and figures.
+    """Run one DuckDB SELECT over the tables cells, metrics, verdicts, preferences, labels and figures.
 
     \b
     evals query EXP "SELECT model, value, low, high FROM figures WHERE metric = 'pass_rate'"

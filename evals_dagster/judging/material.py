@@ -21,6 +21,8 @@ PART_TITLES = {
     "output": "Final message",
     "view": "Answer",
     "diff": "Diff",
+    "steps": "Steps",
+    "data": "What came with it",
     "evaluator_summary": "Automatic check",
 }
 

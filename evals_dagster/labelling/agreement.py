@@ -78,13 +78,15 @@ def agreement_lines(evidence: Evidence, agreement: Agreement, most: int | None =
 def _explanation(evidence: Evidence, labelled_answer: Labelled) -> Iterator[tuple[str, str]]:
     if (result := evidence.output_of(labelled_answer.cell)) is None:
         return
+    yield "task", labelled_answer.cell.task.prompt
     yield "answer", evidence.store.answer(result).text or "(no text)"
     grade = evidence.store.grade(result)
     for scored in grade.scorers if grade else ():
         check = scored.check
         has_erred = scored.required and check.passed != labelled_answer.passed
         if has_erred and (reason := check.reason or check.output):
-            yield f"scorer {scored.name}", reason
+            expected = f" Expected: {check.expected}" if check.expected else ""
+            yield f"scorer {scored.name}", reason + expected
     yield from ((label.rater.id, label.note) for label in labelled_answer.labels if label.note)
 
 

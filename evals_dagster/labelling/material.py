@@ -1,15 +1,18 @@
 """What a rater is shown of one answer: neither its variant nor its grade."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from evals_dagster.judging.material import answer_parts, instruction_of, masker_for, source_of
-from evals_dagster.kinds.viewing import views_of
+from evals_dagster.kinds.viewing import data_in_view, views_of
+from evals_dagster.records.transcript import AttemptStep
 from evals_dagster.spec.cells import Cell
-from evals_dagster.spec.task import Task
+from evals_dagster.spec.names import RECORDED_SCORES
+from evals_dagster.spec.task import Answer, Task
 from evals_dagster.store.evidence import Evidence
 from evals_dagster.store.standing import answer_digest
-from evals_dagster.views.blocks import Diff, Text, View, blind, reworded
+from evals_dagster.views.blocks import Code, Conversation, Diff, Text, View, blind, reworded
 from evals_dagster.views.patches import readable
 from evals_dagster.views.text import common_length, shortened, text_of
 
@@ -43,7 +46,7 @@ def material_of(evidence: Evidence, cell: Cell) -> AnswerMaterial | None:
     mask = masker_for(evidence.plan, {cell: result})
     (view,) = map(blind, views_of(evidence.store, [(task, result)]))
     own = [block for block in view if not block.of_task]
-    parts = answer_parts(task, evidence.store.answer(result), own, ["output", "diff"])
+    parts = _parts(evidence, cell, evidence.store.answer(result), own)
     masked = [reworded(part, mask) for part in parts.values()]
     whole = [instruction_of(task), source_of(task, view), _guidance(task), *masked]
     lengths = [len(text_of(each)) for each in whole]
@@ -69,6 +72,27 @@ def material_of(evidence: Evidence, cell: Cell) -> AnswerMaterial | None:
         guidance=guidance,
         notices=notices,
     )
+
+
+def _parts(evidence: Evidence, cell: Cell, answer: Answer, view: View) -> dict[str, View]:
+    """What a judge would get, and whatever more the scorers went by."""
+    task = cell.task
+    parts = answer_parts(task, answer, view, ["output", "diff"])
+    if task.scenario:  # The answer is the state of a container, of which a diff shows only a part.
+        return {"steps": _steps(evidence, cell, answer), **parts}
+    hidden = {RECORDED_SCORES, *data_in_view(task), *(scorer.name for scorer in task.all_scorers)}
+    data = {key: value for key, value in answer.data.items() if key not in hidden}
+    if data and task.graders and not view:
+        parts["data"] = [Code(json.dumps(data, indent=2, ensure_ascii=False), "json")]
+    return parts
+
+
+def _steps(evidence: Evidence, cell: Cell, answer: Answer) -> View:
+    """Of the attempt that was handed in, without the tools' names, which would tell the runner."""
+    attempts = [step.reply for step in evidence.store.transcript(cell.id) if isinstance(step, AttemptStep)]
+    reply = next((each for each in reversed(attempts) if each.answer == answer), None)
+    turns = Conversation.of(reply.messages if reply else []).items
+    return blind([Conversation([turn._replace(tool="") for turn in turns if turn.kind != "user"])])
 
 
 def _guidance(task: Task) -> View:

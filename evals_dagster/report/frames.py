@@ -5,16 +5,17 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 
 import pandas as pd
 
 from evals_dagster.analysis.measures import is_refusal, metrics_frame
 from evals_dagster.analysis.run import Analysis
 from evals_dagster.analysis.votes import shown_lengths
+from evals_dagster.labelling.queue import random_sample
 from evals_dagster.planning.loading import load_plan
 from evals_dagster.project import Project
-from evals_dagster.records import Grade, Preference, Result, Verdict
+from evals_dagster.records import Grade, Preference, RaterKind, Result, Verdict
 from evals_dagster.spec.cells import Cell
 from evals_dagster.spec.pairs import Pair
 from evals_dagster.stats.records import Metric
@@ -60,6 +61,12 @@ _VERDICT_COLUMNS = (
     )
 )
 _PREFERENCE_COLUMNS = _columns(string="rater") | _PAIR_COLUMNS | _columns(string="note recorded_at")
+_LABEL_COLUMNS = (
+    _columns(string="cell_id task model thinking agent mode", Int64="repetition")
+    | _columns(string="rater rater_kind value note source", boolean="counted")
+    | _columns(string="status", boolean="agrees stub", Int64="tokens")
+    | _columns(string="recorded_at")
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +79,7 @@ class Frames:
     metrics: pd.DataFrame = field(default_factory=lambda: metrics_frame((), {}))
     figures: pd.DataFrame = field(default_factory=lambda: _frame((), _FIGURE_COLUMNS))
     suspects: pd.DataFrame = field(default_factory=lambda: _frame((), _SUSPECT_COLUMNS))
+    labels: pd.DataFrame = field(default_factory=lambda: _frame((), _LABEL_COLUMNS))
 
     def connect(self) -> "duckdb.DuckDBPyConnection":
         """An in-memory database of the tables, which fetches no extension and spills no file."""
@@ -108,6 +116,7 @@ def frames_of(evidence: Evidence) -> Frames:
         _frame((pair_row(given) | _preference_row(given) for given in preferences), _PREFERENCE_COLUMNS),
         metrics_frame(evidence.results.values(), run.sample.metrics),
         _frame(_figure_rows(run), _FIGURE_COLUMNS),
+        labels=_frame(_label_rows(evidence), _LABEL_COLUMNS),
         suspects=_frame(
             (vars(each) | {"signs": json.dumps(each.signs)} for each in run.suspects), _SUSPECT_COLUMNS
         ),
@@ -127,6 +136,27 @@ def frames_of_runs(runs: Iterable[Evidence]) -> Frames:
                 frame.insert(0, column, pd.Series(value, frame.index, kind))
             tables[name].append(frame)
     return Frames(**{name: pd.concat(frames, ignore_index=True) for name, frames in tables.items()})
+
+
+def _label_rows(evidence: Evidence) -> Iterator[dict[str, object]]:
+    samples = (random_sample(evidence, kind).values() for kind in get_args(RaterKind))
+    sampled = (each for sample in samples for own in sample for each in own)
+    counted = {(label.cell_id, label.rater.key) for each in sampled for label in each.labels}
+    for label in evidence.labels:
+        cell, status = evidence.plan.cells[label.cell_id], evidence.status_of(label.cell_id)
+        is_comparable = label.passed is not None and status in ("pass", "fail")
+        yield {
+            **label.model_dump(include={"cell_id", "value", "note", "source", "stub", "recorded_at"}),
+            **cell.variant.levels,
+            "task": cell.task.id,
+            "repetition": cell.repetition,
+            "rater": label.rater.id,
+            "rater_kind": label.rater.kind,
+            "counted": (label.cell_id, label.rater.key) in counted,
+            "status": status,
+            "agrees": label.passed == (status == "pass") if is_comparable else None,
+            "tokens": label.usage.total_tokens if label.usage else None,
+        }
 
 
 def _figure_rows(run: Analysis) -> Iterator[dict[str, object]]:

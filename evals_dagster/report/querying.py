@@ -17,7 +17,7 @@ from evals_dagster.printable import spreadsheet_text
 from evals_dagster.report.frames import Frames
 from evals_dagster.report.tables import Table, markdown_table, terminal_table
 
-_TABLES = "cells, metrics, verdicts, preferences and figures"
+_TABLES = "cells, metrics, verdicts, preferences, labels and figures"
 _JSON_COLUMNS = ("scores", "metrics", "metric_values", "groups", "data")
 _SHOWN_ROWS = 1000
 _SHOWN_CHARACTERS = 80

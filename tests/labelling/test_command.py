@@ -6,8 +6,11 @@ import json
 
 import pytest
 
+import evals_dagster as evals
+from tests.support.bundles import Bundles, edited_json
 from tests.support.labels import BOTH, evidence_of, run_to_label
 from tests.support.model_server import Fault, Say
+from tests.support.project import EXPERIMENT, inside
 
 
 def next_cells(project, count, *options):
@@ -77,6 +80,7 @@ def test_a_bad_table_is_refused_whole_with_its_line(project):
     }
     for content, message in refusals.items():
         assert message in import_table(project, content, code=2).err
+    assert import_table(project, f'cell_id,pass\n"{a}"x,yes', code=2).err.endswith('write " as ""\n')
     assert not values(project)
     assert "--to needs --next" in project("label", "--to", "a.csv", code=2).err
     assert "--rater does not go with --model" in project("label", "--model=p/alpha", "--rater=a", code=2).err
@@ -125,6 +129,16 @@ def test_a_model_labels_blind_is_charged_and_leaves_the_queue_of_people_alone(pr
     charges = [charge for own in evidence.spending.values() for charge in own if charge.role == "labeller"]
     assert sum(charge.calls for charge in charges) == len(server.calls) == 4
     assert next_cells(project, 6) == cells
+
+
+def test_what_a_model_labelled_elsewhere_is_stored_as_model_labelled(project):
+    run_to_label(project, 2)
+    project("label", "--next", 2, "--model", "someone/else", "--to", "out.csv")
+    filled = (project.directory / "out.csv").read_text().replace(',"",""\n', ",yes,\n")
+    done = project("label", "--from", project.write("in.csv", filled), "--model", "someone/else")
+    assert "2 of the queue's 4 answers are model-labelled" in done.out
+    assert [label.rater.key for label in evidence_of(project).labels] == [("model", "someone/else")] * 2
+    assert len(project.server.calls) == len(next_cells(project, 4)) == 4
 
 
 def test_a_model_stops_at_the_budget_and_resumes_without_paying_twice(project):
@@ -179,16 +193,61 @@ def test_an_edited_rubric_is_held_against_the_labels_at_once(project):
     calls = len(project.server.calls)
     lines = project("grade", "--labelled").out.splitlines()
     assert len(project.server.calls) - calls == 6
-    assert lines[-5:] == [
+    assert lines[-6:] == [
         "labels: the scorers agree with people's labels on 5 of 6 answers (false passes 0, false fails 1); "
         "before, on 3 of 6 answers (false passes 3, false fails 0)",
         f"  false fail (new): {next(cell for cell in kept if cell.startswith('sum-2-p-alpha'))}",
+        "    task: Say 1",
         "    answer: 1",
         "    scorer rubric: Not a digit.",
         "    one: Looked.",
     ]
     assert "labels:" not in project("grade").out
     assert "Not a digit." in project("label", "--agreement").out
+
+
+def test_labels_go_into_bundles_and_tables_and_come_out_of_a_merge(project):
+    run_to_label(project, 1)
+    import_all(project)
+    project("bundle")
+    bundles = project.run_directory() / "bundles"
+    assert "gave the labels" in project.evals("verify", bundles).out
+    assert "labels 2" in project("merge", bundles, "--run-id", "other").out
+    assert "labels 0" in project("merge", bundles, "--run-id", "other").out
+    sql = "SELECT model, value, status, agrees, counted FROM labels ORDER BY model"
+    assert json.loads(project("query", sql, "--run-id", "other", "--format", "json").out) == [
+        {"model": "p/alpha", "value": "right", "status": "pass", "agrees": True, "counted": True},
+        {"model": "p/beta", "value": "right", "status": "fail", "agrees": False, "counted": True},
+    ]
+
+
+def test_a_label_that_was_edited_in_a_bundle_is_refused(project):
+    run_to_label(project, 1)
+    import_all(project)
+    project("bundle")
+    bundles = Bundles(project.run_directory() / "bundles")
+    with (
+        bundles.run() as files,
+        edited_json(files, next(n for n in files if n.startswith("labels/"))) as label,
+    ):
+        label["value"] = "wrong"
+    assert "labels/one/" in project.evals("verify", bundles.directory, code=1).err
+
+
+@pytest.mark.system
+@pytest.mark.dagster
+def test_python_takes_labels_and_returns_the_run_with_them(project):
+    run_to_label(project, 2)
+    with inside(project.directory):
+        run = evals.load_run(EXPERIMENT)
+        rows = run.to_label(3)
+        assert "alpha" not in rows.to_csv() and set(rows["answer"]) <= {"0", "1", "It is 0", "It is 1"}
+        rows["pass"] = [True, False, None]
+        labelled = run.add_labels(rows, rater="one")
+        assert sorted(labelled.labels["value"]) == ["right", "wrong"] and run.labels.empty
+        assert len(labelled.to_label(4)) == 2
+        with pytest.raises(evals.EvalsError, match=r'argument rows\[0\]: no cell "nothing"'):
+            run.add_labels({"nothing": True}, rater="one")
 
 
 @pytest.mark.system

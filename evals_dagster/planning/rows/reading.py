@@ -38,6 +38,8 @@ _KEYS = {
     ".xlsx": {"columns", "sheet"},
 }
 _WILDCARD = re.compile(r"[*?]|\[[^]]+\]")
+_DATASET_ADVICE = re.compile(r"[,;] (?:or state it as|or set|for lists, name|set|write) dataset[.:].*$")
+"""Ends a message with a key to set, which a file that a command names does not have."""
 
 
 @dataclass(frozen=True)
@@ -159,8 +161,11 @@ def read_table(path: Path, wanted: Collection[str], warn: Callable[[str], None])
     """One file that a command names, in any of a dataset's formats."""
     if (suffix := _suffix_of(path)) not in _KEYS:
         raise UsageError(f"cannot read {shown(path)} as a table; save it as {', '.join(_KEYS)}")
-    found = Rows(Dataset(file=[path.name]))
-    _read(found, path, suffix, Source(shown(path)), set(map(column_name, wanted)), warn)
+    found = Rows(Dataset(file=[path.name], quotes=True if suffix == ".csv" else None))
+    try:
+        _read(found, path, suffix, Source(shown(path)), set(map(column_name, wanted)), warn)
+    except UsageError as error:
+        raise UsageError(_DATASET_ADVICE.sub("", str(error))) from None
     return found
 
 
