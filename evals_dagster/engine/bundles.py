@@ -1,7 +1,6 @@
 """The stages `cell_bundles` and `run_manifest`: write the bundles, and verify them as a stranger would."""
 
 from collections.abc import Generator
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from evals_dagster.engine.events import WHOLE, CaughtUp, Checked, Event, Made, S
 from evals_dagster.engine.outcomes import Outcome
 from evals_dagster.engine.versions import bundle_version, skipped
 from evals_dagster.errors import EvalsError
-from evals_dagster.provenance.bundles import CheckedCells, bundle_cell, open_cell, pack_cell
+from evals_dagster.provenance.bundles import bundle_cell, open_cell, pack_cell
 from evals_dagster.records import Result
 from evals_dagster.spec.digest import digest_bytes
 
@@ -78,36 +77,29 @@ def run_manifest(context: Context, request: StageRequest) -> Generator[Event]:
             yield from outcome.events()
             return
     yield StageStarted("run_manifest", request.id, [WHOLE], {})
-    checked = None if options.restore else _bundle_run(context)
+    packed = None if options.restore else _bundle_run(context)
     digest = digest_bytes(published.manifest() or b"")
     yield (made := Made(WHOLE, digest, {"digest": digest, "signed": published.is_signed}))
-    context.forget()  # Verifying needs the memory.
-    yield (check := _verified(context, checked))
+    yield (check := _verified(context, packed))
     if check.passed and not options.restore:
         Outcome(made, [check]).save(published, "bundles_checked")
 
 
-def _bundle_run(context: Context) -> CheckedCells | None:
-    """Returns the cells that were checked early, with their results where those are still the bundled ones."""
+def _bundle_run(context: Context) -> tuple[str, str]:
     from evals_dagster.provenance.manifest import bundle_run
 
-    freshness, key = context.freshness(), context.options.signing_key
-    bundle_run(freshness, Path(key) if key else None)
-    if (checked := context.checked) is None:
-        return None
-    results = {
-        cell_id: result
-        for cell_id, result in freshness.evidence.outputs.items()
-        if checked.covers(cell_id, freshness.bundled.get(cell_id))
-    }
-    return replace(checked, results=results, tasks=context.plan.tasks)
+    key = context.options.signing_key
+    return bundle_run(context.freshness(), Path(key) if key else None)
 
 
-def _verified(context: Context, checked: CheckedCells | None) -> Checked:
+def _verified(context: Context, packed: tuple[str, str] | None) -> Checked:
+    from evals_dagster.provenance.own_bundles import are_as_made
     from evals_dagster.provenance.verification import verify_bundles
 
     try:
-        verify_bundles(context.store.published.bundles, checked=checked)
+        if not (packed and context.checked and are_as_made(context.freshness(), context.checked, *packed)):
+            context.forget()  # Verifying needs the memory.
+            verify_bundles(context.store.published.bundles)
     except EvalsError as error:
         return Checked(BUNDLES_VALID, False, str(error))
     return Checked(BUNDLES_VALID, True, "Verified, all but who the signer is.")

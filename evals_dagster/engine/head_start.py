@@ -11,7 +11,7 @@ from importlib import import_module
 from itertools import chain
 
 from evals_dagster.engine.context import Context
-from evals_dagster.engine.events import CaughtUp, Event, Made, StageStarted
+from evals_dagster.engine.events import CaughtUp, Event, Failed, Made, StageStarted
 from evals_dagster.provenance.bundles import CheckedBundle, CheckedCells
 
 # The bundler's process takes about as long to start as this many cells do to bundle and check.
@@ -39,7 +39,7 @@ class HeadStart:
             elif isinstance(event, CaughtUp) and not self._thread:  # The calls are under way.
                 self._thread = threading.Thread(target=self._work, name="evals-head-start", daemon=True)
                 self._thread.start()
-            elif isinstance(event, Made) and self._is_large:
+            elif isinstance(event, Made | Failed) and self._is_large:
                 self._cells.put(event.key)
             yield event
         self._cells.put(None)  # The bundler frees its memory before the reports need it.
@@ -80,7 +80,7 @@ class HeadStart:
         )
         with process:
             assert process.stdin and process.stdout
-            context.checked = checked = CheckedCells(json.loads(process.stdout.readline()), context.store)
+            context.checked = checked = CheckedCells(json.loads(process.stdout.readline()))
             for batch in batches:
                 tasks = {cell_id: cells[cell_id].task.id for cell_id in batch}
                 process.stdin.write(json.dumps(tasks).encode() + b"\n")

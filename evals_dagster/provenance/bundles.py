@@ -1,6 +1,6 @@
 """The bundle of one cell: its result, and each file that the result names."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -11,7 +11,6 @@ from evals_dagster import limits
 from evals_dagster.provenance.archive import BundleError, pack, unpack
 from evals_dagster.records import Result
 from evals_dagster.spec.digest import digest_bytes
-from evals_dagster.spec.task import Task
 from evals_dagster.store.atomic import read_whole, record_bytes
 from evals_dagster.store.published import BUNDLE_SUFFIX
 from evals_dagster.store.run_store import RESULT, RunStore
@@ -43,21 +42,12 @@ class CheckedBundle(NamedTuple):
 
 @dataclass(frozen=True)
 class CheckedCells:
-    """Bundles that this release has just opened and checked, so that verifying need not do either once more."""
+    """Bundles that this command has opened and checked already."""
 
     snapshot_digest: str
     """Of the plan that they were checked against."""
-    store: RunStore
-    """Holds the files that their results name."""
     bundles: dict[str, CheckedBundle] = field(default_factory=dict)
     """By cell id."""
-    results: Mapping[str, Result] = field(default_factory=dict)
-    """By cell id, the result that was found in each. A bundle with none here is opened again."""
-    tasks: Sequence[Task] = ()
-    """Those that the caller holds anyway. The bundled plan shares each that equals its own."""
-
-    def covers(self, cell_id: str, digest: str | None) -> bool:
-        return cell_id in self.bundles and self.bundles[cell_id].digest == digest
 
 
 def pack_cell(store: RunStore, result: Result) -> bytes:

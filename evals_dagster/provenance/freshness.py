@@ -33,6 +33,8 @@ class Freshness:
     evidence: Evidence
     bundled: dict[str, str] = field(default_factory=dict)
     """By cell id, the digest of each bundle that was made from this evidence."""
+    rendered: set[str] = field(default_factory=set)
+    """The digest of the reports, if this process has rendered them from it."""
 
     def __post_init__(self) -> None:
         self.evidence.outputs_digest  # noqa: B018  Before anything reads the outputs themselves.
@@ -45,6 +47,8 @@ class Freshness:
         return files if noted and noted == self._digest(files) else None
 
     def note_reports(self, files: Mapping[str, bytes]) -> None:
+        """Takes those that were just rendered from the evidence."""
+        self.rendered.add(reports_digest(files))
         self.evidence.store.published.note("reports", self._digest(files))
 
     def bundles_are_current(self) -> bool:
@@ -69,6 +73,10 @@ class Freshness:
     def _digest(self, files: Mapping[str, bytes]) -> str:
         # The manifest names the build that drew its reports. A new library alone replaces no signed bundles.
         return digest_of(self._sources, build_digest(), _digests(files))
+
+
+def reports_digest(files: Mapping[str, bytes]) -> str:
+    return digest_of(_digests(files))
 
 
 def _digests(files: Mapping[str, bytes]) -> dict[str, str]:

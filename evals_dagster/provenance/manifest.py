@@ -10,7 +10,7 @@ from evals_dagster.build import build_digest
 from evals_dagster.execution.snapshot import EXPERIMENT
 from evals_dagster.provenance.archive import pack
 from evals_dagster.provenance.bundles import bundle_cell, place
-from evals_dagster.provenance.freshness import Freshness
+from evals_dagster.provenance.freshness import Freshness, reports_digest
 from evals_dagster.provenance.signing import (
     canonical_json,
     key_id,
@@ -54,8 +54,8 @@ class Manifest(Record):
     missing: list[str] = Field(description="The experiment's cells that have no bundle.")
 
 
-def bundle_run(freshness: Freshness, signing_key: Path | None) -> None:
-    """Brings the reports and all of bundles/ up to the evidence."""
+def bundle_run(freshness: Freshness, signing_key: Path | None) -> tuple[str, str]:
+    """Brings the reports and all of bundles/ up to the evidence. Returns the digests of manifest and reports."""
     evidence = freshness.evidence
     plan, store = evidence.plan, evidence.store
     key = read_private_key(signing_key) if signing_key else None
@@ -89,6 +89,7 @@ def bundle_run(freshness: Freshness, signing_key: Path | None) -> None:
             store.published.withdraw(ENVELOPE)
         place(store, MANIFEST, manifest)
         freshness.note_bundles()
+    return digest_bytes(manifest), reports_digest(reports)
 
 
 def bundle_ledger(freshness: Freshness) -> None:

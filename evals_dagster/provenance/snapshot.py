@@ -1,6 +1,6 @@
 """Makes a plan again from its snapshot."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -49,24 +49,19 @@ def read_snapshot(data: bytes | None, name: str) -> Snapshot:
     return parsed(Snapshot, data, name)  # Says what is wrong.
 
 
-def restore_plan(snapshot: Snapshot, files: Mapping[str, bytes], held: Iterable[Task] = ()) -> Plan:
-    """What the experiment file says is read from the file, so that the two cannot disagree. Nothing is imported.
-
-    A restored task that equals one of `held` gives way to it, so that a large plan is not in memory twice.
-    """
+def restore_plan(snapshot: Snapshot, files: Mapping[str, bytes]) -> Plan:
+    """What the experiment file says is read from the file, so that the two cannot disagree. Nothing is imported."""
     try:
         source = files[EXPERIMENT]
         document = Document(Path(EXPERIMENT), *read_yaml(source.decode("utf-8-sig"), EXPERIMENT))
         experiment = overridden(document.parse(Experiment), snapshot.overrides)
         endpoints = {endpoint.name: endpoint for endpoint in snapshot.endpoints}
         reader = TaskReader(snapshot, files)
-        known = {task.id: task for task in held if not _holds_code(task)}
-        tasks = (known[t.id] if known.get(t.id) == t else t for t in reader.read(snapshot.tasks))
         plan = Plan(
             written=source,
             is_from_python=snapshot.is_from_python,
             experiment=experiment,
-            tasks=tuple(tasks),
+            tasks=tuple(reader.read(snapshot.tasks)),
             endpoints=endpoints,
             agents={name: _restored_agent(snapshot.agents[name], reader.trees) for name in experiment.agents},
             modes={
@@ -106,11 +101,6 @@ class TaskReader:
             for task in SnapshotTasks.model_validate({"tasks": batch}, context=self.trees.__getitem__).tasks:
                 task = _with_media(task, self._files)
                 yield _with_typed_scorers(task) if self._release == "0.1.0" else task
-
-
-def _holds_code(task: Task) -> bool:
-    """A restored task never does, though it equals one that does."""
-    return bool(task.dialogue and task.dialogue.toolbox) or any(each.function for each in task.all_scorers)
 
 
 def _restored_trees(snapshot: Snapshot, files: Mapping[str, bytes]) -> dict[str, Tree]:

@@ -1,6 +1,5 @@
 """Checks a directory of bundles with nothing else at hand. Nothing in them is imported or run on the host."""
 
-import json
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -9,12 +8,19 @@ from pathlib import Path
 
 from evals_dagster import limits
 from evals_dagster.build import build_digest
-from evals_dagster.errors import UsageError
-from evals_dagster.execution.snapshot import EXPERIMENT, SNAPSHOT, snapshot_digest
+from evals_dagster.execution.snapshot import EXPERIMENT, SNAPSHOT
 from evals_dagster.provenance.archive import BundleError, unpack
-from evals_dagster.provenance.bundles import CheckedCells, open_cell, parsed, read_bundled
+from evals_dagster.provenance.bundles import open_cell
 from evals_dagster.provenance.cell_checks import CellCheck, Run, own_loop
 from evals_dagster.provenance.freshness import records_of
+from evals_dagster.provenance.listing import (
+    PROBLEMS_SHOWN,
+    cell_of,
+    check_listing,
+    read_archive,
+    read_manifest,
+    refuse,
+)
 from evals_dagster.provenance.manifest import RECORD_DIRECTORIES, Manifest
 from evals_dagster.provenance.record_checks import (
     check_comparisons,
@@ -24,20 +30,15 @@ from evals_dagster.provenance.record_checks import (
 )
 from evals_dagster.provenance.regrading import graded_at, lacking_extras, regrade
 from evals_dagster.provenance.report_checks import compare_reports, rules_of
-from evals_dagster.provenance.signing import canonical_json, check_signature, statement_about
 from evals_dagster.provenance.snapshot import read_snapshot, restore_plan
 from evals_dagster.spec.digest import digest_bytes
-from evals_dagster.spec.files import shown
 from evals_dagster.spec.lock import Lock
 from evals_dagster.spec.names import directory_name
 from evals_dagster.spec.plan import Overrides, Plan
-from evals_dagster.spec.task import Task
 from evals_dagster.stats.rules import Rules
 from evals_dagster.store.evidence import Evidence
-from evals_dagster.store.published import BUNDLE_SUFFIX, ENVELOPE, FIGURES, MANIFEST, PAGES, RUN_BUNDLE
+from evals_dagster.store.published import FIGURES, MANIFEST, PAGES, RUN_BUNDLE
 from evals_dagster.store.scratch import ScratchStore
-
-_PROBLEMS_SHOWN = 10
 
 
 @dataclass(frozen=True)
@@ -83,10 +84,9 @@ def verify_bundles(
     *,
     sandbox: str | None = None,
     figures_only: bool = False,
-    checked: CheckedCells | None = None,
 ) -> Verification:
     """Raises BundleError if anything is amiss. With `sandbox`, checks that run code are run again there."""
-    with opened_bundles(directory, signer, sandbox, figures_only, checked) as (found, _):
+    with opened_bundles(directory, signer, sandbox, figures_only) as (found, _):
         return found
 
 
@@ -96,19 +96,16 @@ def opened_bundles(
     signer: str | None = None,
     sandbox: str | None = None,
     figures_only: bool = False,
-    checked: CheckedCells | None = None,
 ) -> Iterator[tuple[Verification, Evidence]]:
     """Verifies them, and keeps their run readable until the block ends."""
-    manifest, manifest_digest = _read_manifest(directory, signer)
-    other_files = _check_listing(directory, manifest)
+    manifest, manifest_digest = read_manifest(directory, signer)
+    other_files = check_listing(directory, manifest)
     files = _run_files(directory, manifest)
     is_this_build = manifest.build == build_digest() and not figures_only
     rules = rules_of(files, is_this_build=is_this_build)
     # The reports are large, and are unpacked again only if those that the records give are different.
     report_digests = {name: digest_bytes(files.pop(name)) for name in (FIGURES, *PAGES) if name in files}
-    if checked and checked.snapshot_digest != snapshot_digest(files):
-        checked = None
-    plan = _read_plan(manifest, files, checked.tasks if checked else ())
+    plan = _read_plan(manifest, files)
     # Under a stopping rule, which cells are due is known only once their records are read.
     _check_cell_set(plan, manifest, whole=plan.experiment.stop is None)
     locks = checked_locks(plan, files)
@@ -118,7 +115,7 @@ def opened_bundles(
         records = {name: data for name, data in files.items() if name.partition("/")[0] in RECORD_DIRECTORIES}
         store.add_records(records)
         with own_loop() as run:
-            _unpack_cells(directory, manifest, plan, locks, store, run, checked)
+            _unpack_cells(directory, manifest, plan, locks, store, run)
         evidence = Evidence(plan, store, reprice=False, rules=rules)
         if evidence.stopping:
             _check_cell_set(evidence.plan, manifest, whole=True)
@@ -173,67 +170,13 @@ def opened_bundles(
         yield found, evidence
 
 
-def _read_manifest(directory: Path, signer: str | None) -> tuple[Manifest, str]:
-    if not directory.is_dir() or (
-        not any(directory.glob(f"*{BUNDLE_SUFFIX}")) and not (directory / MANIFEST).exists()
-    ):
-        raise UsageError(f"{shown(directory)} holds no bundles; name the bundles/ directory of a run")
-    content = read_bundled(directory / MANIFEST, limits.INPUT_BYTES)
-    manifest = parsed(Manifest, content, MANIFEST)
-    fields = json.loads(content)
-    if content != canonical_json(fields) or (manifest.attestation == "signed") != bool(manifest.signer):
-        raise BundleError(f"{MANIFEST} was changed after it was written")
-    if signer and manifest.signer is None:
-        raise BundleError("the bundles are unattested, so that key did not sign them")
-    if signer and manifest.signer != signer:
-        raise BundleError(
-            f"wrong key: the manifest names the signer {manifest.signer}, and the key is {signer}"
-        )
-    if manifest.signer:
-        envelope = read_bundled(directory / ENVELOPE, limits.MIB)
-        check_signature(envelope, statement_about(content, fields), manifest.signer)
-    elif (directory / ENVELOPE).exists():
-        raise BundleError(f"{ENVELOPE}: the signature is of another manifest, since this one is unattested")
-    return manifest, digest_bytes(content)
-
-
-def _check_listing(directory: Path, manifest: Manifest) -> list[str]:
-    """Returns the names of the files that are no bundles."""
-    present = {path.name for path in directory.iterdir()}
-    for name in manifest.bundles:
-        if "/" in name or not name.endswith(BUNDLE_SUFFIX):
-            raise BundleError(f"{MANIFEST}: the path {name[:200]!r} escapes its directory, or is no bundle's")
-    if RUN_BUNDLE not in present or RUN_BUNDLE not in manifest.bundles:
-        raise BundleError(f"{RUN_BUNDLE} is missing")
-    others = sorted(present - {MANIFEST, ENVELOPE, *manifest.bundles})
-    _refuse(
-        [
-            f"the cell {_cell(name)} was removed: {name} is missing"
-            for name in manifest.bundles.keys() - present
-        ]
-        + [
-            f"the cell {_cell(n)} was added: the manifest does not list {n}"
-            for n in others
-            if n.endswith(BUNDLE_SUFFIX)
-        ]
-    )
-    return others
-
-
-def _archive(directory: Path, manifest: Manifest, name: str) -> bytes:
-    content = read_bundled(directory / name, limits.RUN_BUNDLE_BYTES)
-    if digest_bytes(content) != manifest.bundles[name]:
-        raise BundleError(f"{name} was changed: its digest is not the one in the manifest")
-    return content
-
-
 def _run_files(directory: Path, manifest: Manifest) -> dict[str, bytes]:
-    return unpack(RUN_BUNDLE, _archive(directory, manifest, RUN_BUNDLE), limits.RUN_BUNDLE_BYTES)
+    return unpack(RUN_BUNDLE, read_archive(directory, manifest, RUN_BUNDLE), limits.RUN_BUNDLE_BYTES)
 
 
-def _read_plan(manifest: Manifest, files: Mapping[str, bytes], held: Sequence[Task]) -> Plan:
+def _read_plan(manifest: Manifest, files: Mapping[str, bytes]) -> Plan:
     snapshot = read_snapshot(files.get(SNAPSHOT), f"{RUN_BUNDLE}: {SNAPSHOT}")
-    plan = restore_plan(snapshot, files, held)
+    plan = restore_plan(snapshot, files)
     if digest_bytes(plan.source) != manifest.experiment_digest:
         raise BundleError(f"{EXPERIMENT} was changed: its digest is not the one in the manifest")
     if directory_name(manifest.run_id) != manifest.run_id:
@@ -250,8 +193,11 @@ def _read_plan(manifest: Manifest, files: Mapping[str, bytes], held: Sequence[Ta
 
 
 def _check_cell_set(plan: Plan, manifest: Manifest, *, whole: bool) -> None:
-    bundled, missing = {_cell(name) for name in manifest.bundles if name != RUN_BUNDLE}, set(manifest.missing)
-    _refuse(
+    bundled, missing = (
+        {cell_of(name) for name in manifest.bundles if name != RUN_BUNDLE},
+        set(manifest.missing),
+    )
+    refuse(
         [
             f"the cell {cell} was added: the experiment has no such cell"
             for cell in bundled - plan.cells.keys()
@@ -272,47 +218,29 @@ def _unpack_cells(
     locks: Mapping[str, Lock],
     store: ScratchStore,
     run: Run,
-    checked: CheckedCells | None,
 ) -> None:
     problems, size = [], 0
     for name in (name for name in manifest.bundles if name != RUN_BUNDLE):
-        cell = plan.cells[_cell(name)]
+        cell = plan.cells[cell_of(name)]
         try:
-            archive = _archive(directory, manifest, name)
-            has_passed = checked and checked.covers(cell.id, manifest.bundles[name])
-            if checked and has_passed and (result := checked.results.get(cell.id)):
-                size += checked.bundles[cell.id].expanded_bytes
-                store.borrow_cell(result, checked.store)
-            else:
-                opened = open_cell(name, archive)
-                if not has_passed:
-                    CellCheck(cell, opened, run).run()
-                size, result = size + opened.size, opened.result
-                store.add_cell(result, opened.files)
-            check_lock_claim(cell, result, locks)
+            opened = open_cell(name, read_archive(directory, manifest, name))
+            CellCheck(cell, opened, run).run()
+            size += opened.size
+            store.add_cell(opened.result, opened.files)
+            check_lock_claim(cell, opened.result, locks)
         except BundleError as problem:
             problems.append(str(problem))
-            if len(problems) == _PROBLEMS_SHOWN:
+            if len(problems) == PROBLEMS_SHOWN:
                 break
             continue
         if size > limits.BUNDLES_BYTES:
             raise BundleError(
                 f"the bundles expand past the limit of {limits.BUNDLES_BYTES // limits.MIB:,} MiB"
             )
-    _refuse(problems)
+    refuse(problems)
 
 
 def _differs(path: Path, *contents: bytes) -> bool:
     if not path.is_file():
         return False
     return path.stat().st_size not in map(len, contents) or path.read_bytes() not in contents
-
-
-def _cell(bundle_name: str) -> str:
-    return bundle_name.removesuffix(BUNDLE_SUFFIX)
-
-
-def _refuse(problems: list[str]) -> None:
-    if problems:
-        more = [f"and {len(problems) - _PROBLEMS_SHOWN:,} more"] if len(problems) > _PROBLEMS_SHOWN else []
-        raise BundleError("\n".join([*sorted(problems)[:_PROBLEMS_SHOWN], *more]))

@@ -26,7 +26,6 @@ class ScratchStore(RunStore):
         self._results: dict[str, Result] = {}
         self._bounds: dict[str, tuple[int, ...]] = {}
         """By cell id, where in the spool each file that its result names begins, and where the last ends."""
-        self._lenders: dict[str, RunStore] = {}
 
     def add_records(self, files: Mapping[str, bytes]) -> None:
         """Those that a run exported."""
@@ -43,10 +42,6 @@ class ScratchStore(RunStore):
         sizes = (self._spool.write(files[name]) for name in result.artifacts)
         self._bounds[result.cell_id] = tuple(accumulate(sizes, initial=start))
 
-    def borrow_cell(self, result: Result, lender: RunStore) -> None:
-        """Its files stay in the other store, and each is checked against the result's digest when it is read."""
-        self._results[result.cell_id], self._lenders[result.cell_id] = result, lender
-
     def cell_ids(self) -> list[str]:
         return sorted(self._results)
 
@@ -60,8 +55,6 @@ class ScratchStore(RunStore):
     def _cell_file(self, cell_id: str, name: str) -> bytes | None:
         if (result := self.result(cell_id)) is None or name not in result.artifacts:
             return None
-        if lender := self._lenders.get(cell_id):
-            return lender.artifact(result, name)
         place = list(result.artifacts).index(name)
         start, end = self._bounds[cell_id][place : place + 2]
         self._spool.flush()

@@ -23,8 +23,11 @@ from evals_dagster.engine.events import (
     StageStarted,
 )
 from evals_dagster.errors import EvalsError
+from evals_dagster.execution import snapshot
 from evals_dagster.execution.options import Options
-from evals_dagster.provenance import verification
+from evals_dagster.provenance import own_bundles, verification
+from evals_dagster.provenance.freshness import Freshness
+from evals_dagster.store.evidence import Evidence
 from evals_dagster.store.run_store import RunStore
 from tests.support.model_server import Fault, Say
 
@@ -145,9 +148,10 @@ def checked_at_the_end(monkeypatch):
     """Starts the bundler for any number of cells, and lists the cells that the last stage still had to check."""
     monkeypatch.setattr(head_start, "FEWEST_CELLS", 1)
     cells, check = [], verification.CellCheck
-    monkeypatch.setattr(
-        verification, "CellCheck", lambda cell, *rest: cells.append(cell.id) or check(cell, *rest)
-    )
+    for module in (verification, own_bundles):
+        monkeypatch.setattr(
+            module, "CellCheck", lambda cell, *rest: cells.append(cell.id) or check(cell, *rest)
+        )
     return cells
 
 
@@ -155,7 +159,7 @@ def checked_at_the_end(monkeypatch):
 def test_cells_are_bundled_and_verified_as_they_end(project, checked_at_the_end):
     project.dataset(3)
     events = run(project)
-    assert (only(StageStarted, events)[4].due, checked_at_the_end) == ([], [])
+    assert (only(StageStarted, events)[STAGES.index("cell_bundles")].due, checked_at_the_end) == ([], [])
     assert checks(events)["bundles_valid"]
     project.evals("verify", project.run_directory() / "bundles")
 
@@ -168,7 +172,7 @@ def test_cells_that_were_checked_early_excuse_no_later_damage(project, checked_a
         for event in engine.run():
             if event == StageEnded("cell_bundles") and damaged == "report.md":
                 (project.run_directory() / damaged).write_text("All is well.")
-                engine._context.freshness().note_reports(
+                Freshness(Evidence(engine.plan, engine.store)).note_reports(
                     {
                         name: engine.store.published.report(name)
                         for name in ("results.json", damaged, "report.html")
@@ -178,7 +182,7 @@ def test_cells_that_were_checked_early_excuse_no_later_damage(project, checked_a
                 next(project.run_directory().glob(damaged)).write_bytes(b"damaged")
             elif isinstance(event, Checked) and event.name == "bundles_valid":
                 check = event
-    assert not check.passed and checked_at_the_end == []
+    assert not check.passed
     assert ("report was edited" if damaged == "report.md" else "was changed") in check.summary
 
 
@@ -193,7 +197,33 @@ def test_a_cell_that_is_changed_after_its_early_check_is_checked_again(project, 
                 engine.store.update_grade(result.model_copy(update={"outcome": outcome}), {})
             elif isinstance(event, Checked) and event.name == "bundles_valid":
                 assert not event.passed
-    assert checked_at_the_end == [cell_id]
+    assert cell_id in checked_at_the_end
+
+
+@pytest.mark.system
+def test_a_cell_of_an_earlier_command_is_checked_at_the_end(project, checked_at_the_end):
+    project.dataset(1)
+    project("run")
+    store = RunStore(project.run_directory())
+    result = store.result(*store.cell_ids())
+    outcome = result.outcome.model_copy(update={"status": "pass"})
+    store.update_grade(result.model_copy(update={"outcome": outcome}), {})
+    project.dataset(3)
+    assert not checks(run(project))["bundles_valid"]
+    assert checked_at_the_end == [result.cell_id]
+
+
+@pytest.mark.system
+def test_tasks_that_do_not_come_back_from_the_bundled_plan_fail_the_check(
+    project, checked_at_the_end, monkeypatch
+):
+    write = snapshot._Writer.tasks
+    monkeypatch.setattr(
+        snapshot._Writer, "tasks", lambda *given: [task | {"groups": {"a": "b"}} for task in write(*given)]
+    )
+    project.dataset(2)
+    (check,) = (each for each in only(Checked, run(project)) if each.name == "bundles_valid")
+    assert not check.passed and "report was edited" in check.summary
 
 
 @pytest.mark.system

@@ -283,13 +283,3 @@ def test_a_worktree_run_regrades_from_its_bundles_alone(project):
     project("all", "--stub")
     assert json.loads(bundles_of(project).files(RUN)["plan.json"])["tasks"][0]["fixture"]
     assert "regrading in the sandbox gives the recorded score (1 cell)" in verified(project, "--regrade")
-
-
-def test_a_restored_plan_shares_only_equal_tasks_that_hold_no_code(demo):
-    same, edited, coded = (Task(name, "transform", "Say it.", check=Scorer({})) for name in "abc")
-    plan = Plan(demo.experiment, (same, edited, coded), demo.endpoints, {}, demo.modes, demo.judges)
-    held = [same, edited.replace(instruction="Do not."), coded.replace(check=Scorer({}, function=print))]
-    files = specs_of(plan, "default")
-    again = restore_plan(Snapshot.model_validate_json(files["plan.json"]), files, held)
-    assert again.tasks == plan.tasks
-    assert [task is other for task, other in zip(again.tasks, held, strict=True)] == [True, False, False]
