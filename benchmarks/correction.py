@@ -1,28 +1,30 @@
 """Sets the corrected pass rate against that of `ppi-python`, on the same simulated suites.
 
-pip install ppi-python && python -m benchmarks.correction
+pip install ppi-python && python benchmarks/correction.py
 """
 
 import numpy as np
 from ppi_py import ppi_mean_ci, ppi_mean_pointestimate
 
 from evals_dagster.stats.correction import corrected_rate
-from tests.stats.labelled import SCORERS, answers, labelled
+from evals_dagster.stats.labels import Labels
 
 RATE = 0.7
 SUITES = 500
+TASKS = np.arange(300)
+# The shares of right and of wrong answers that each passes.
+SCORERS = {"lenient": (0.98, 0.30), "harsh": (0.70, 0.02)}
 
 
 def compare(random, scorer, labels):
-    [(right, passed)] = answers(random, [RATE], scorer)
-    ours = corrected_rate(labelled(right, passed, labels).labels)
-    given = [each.ravel().astype(float) for each in (right[:labels], passed[:labels], passed[labels:])]
-    theirs = np.ravel(ppi_mean_ci(*given, alpha=0.05))
+    right = (random.random(len(TASKS)) < RATE).astype(float)
+    passed = (random.random(len(TASKS)) < np.where(right, *scorer)).astype(float)
+    values = np.where(labels > TASKS, right, np.nan)
+    ours = corrected_rate(Labels(TASKS, passed, values, unclear=TASKS < 0, held_out=TASKS >= 0))
+    given = right[:labels], passed[:labels], passed[labels:]
+    (low, high), (their_low, their_high) = ours.ci, np.ravel(ppi_mean_ci(*given, alpha=0.05))
     apart = abs(ours.pass_rate - np.ravel(ppi_mean_pointestimate(*given))[0])
-    return [
-        *(figure for low, high in (ours.ci, theirs) for figure in (low <= RATE <= high, high - low)),
-        apart,
-    ]
+    return low <= RATE <= high, high - low, their_low <= RATE <= their_high, their_high - their_low, apart
 
 
 def main():

@@ -46,8 +46,13 @@ class Tally:
 
     @property
     def merits(self) -> Floats:
+        return self.rates + (self.corrected_mean - self.rates.mean()) if self.labels else self.rates
+
+    @property
+    def corrected_mean(self) -> float:
+        """The pass rate, corrected if there are labels."""
         found = self.labels and estimate(self.labels, np.unique(self.labels.tasks))
-        return self.rates + (found.value - self.rates.mean()) if found else self.rates
+        return found.value if found else float(self.rates.mean())
 
     def pass_rate(self) -> Rate:
         """The pass rate across tasks."""

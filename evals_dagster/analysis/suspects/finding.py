@@ -74,7 +74,7 @@ def set_against(whole: Ranking, rest: Ranking, tallies: Mapping[Variant, Tally])
     return WithoutSuspects(
         ranking=[
             RateWithout(
-                **each.variant._asdict(), label=each.label, pass_rate=tallies[each.variant].pass_rate().value
+                **each.variant._asdict(), label=each.label, pass_rate=tallies[each.variant].corrected_mean
             )
             for each in rest.standings
         ],
