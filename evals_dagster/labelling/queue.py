@@ -1,13 +1,18 @@
 """The random queue of answers to label, and which labels are a random sample."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
+from weakref import WeakKeyDictionary
 
 from evals_dagster.records import Label, LabelRater, RaterKind
 from evals_dagster.spec.cells import Cell, Variant
 from evals_dagster.spec.digest import digest_of
 from evals_dagster.store.evidence import Evidence
+
+_QUEUES: WeakKeyDictionary[Evidence, list[Cell]] = WeakKeyDictionary()
+"""A rater's page asks for the queue after every key."""
 
 
 @dataclass(frozen=True)
@@ -30,15 +35,15 @@ def queue_of(evidence: Evidence) -> Iterator[Cell]:
     Further repetitions follow in further rounds. A place depends on ids alone, so no grade moves a cell, and new
     tasks and variants fall in between the others.
     """
-    seed = evidence.plan.experiment.judging.seed
-    seen: Counter[tuple[str, Variant]] = Counter()
-    groups: dict[tuple[int, str], list[Cell]] = defaultdict(list)
-    for cell in map(evidence.plan.cells.__getitem__, evidence.answers):
+    if evidence not in _QUEUES:
+        seed = evidence.plan.experiment.judging.seed
+        drawn = cache(lambda name: digest_of("label", seed, name))
+        cells = map(evidence.plan.cells.__getitem__, evidence.answers)
         # Repetitions are alike, so the first is a random one, and it stays the first when more are added.
-        seen[cell.task.id, cell.variant] += 1
-        groups[seen[cell.task.id, cell.variant], cell.task.id].append(cell)
-    for turn, task in sorted(groups, key=lambda group: (group[0], digest_of("label", seed, group[1]))):
-        yield from sorted(groups[turn, task], key=lambda cell: digest_of("label", seed, cell.id))
+        _QUEUES[evidence] = sorted(
+            cells, key=lambda cell: (cell.repetition, drawn(cell.task.id), drawn(cell.id))
+        )
+    return iter(_QUEUES[evidence])
 
 
 def labelled(evidence: Evidence, kind: RaterKind) -> dict[str, Labelled]:

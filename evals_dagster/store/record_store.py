@@ -48,6 +48,7 @@ class RecordStore:
         self.plans = Plans(files)
         self.index = Index(files)
         self._history = History(files)
+        self._label_keys: tuple[bytes | None, list[str]] | None = None
         self._labels: dict[str, Label | None] = {}
 
     def revision(self, *, of_cells: bool = False) -> tuple[bytes | None, ...]:
@@ -122,7 +123,11 @@ class RecordStore:
 
     def labels(self) -> list[Label]:
         """All that were ever given, the superseded ones too."""
-        return list(filter(None, map(self._label, find(self.files, LABELS))))
+        # The mark is read first, so that a label which arrives meanwhile makes the next call look again.
+        changed = self.files.get(_OTHERS_CHANGED)
+        if self._label_keys is None or self._label_keys[0] != changed:
+            self._label_keys = changed, find(self.files, LABELS)
+        return list(filter(None, map(self._label, self._label_keys[1])))
 
     def last_label(self, rater: LabelRater, cell_id: str, answer_digest: str) -> Label | None:
         """The rater's last word on this answer, which may be a withdrawal."""
