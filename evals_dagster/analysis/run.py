@@ -8,6 +8,7 @@ from typing import Self, TypeVar
 
 from evals_dagster.analysis import wording
 from evals_dagster.analysis.causes import CauseCount, Failure, cause_counts, failures_in
+from evals_dagster.analysis.explanations import Explained, explained_in
 from evals_dagster.analysis.figures import task_figures
 from evals_dagster.analysis.measures import Metrics, variant_of
 from evals_dagster.analysis.rankings import Comparisons, Groups, compare_in_groups, compare_variants, labelled
@@ -173,6 +174,10 @@ class Analysis:
         rest = self.without({cell.id for cell in cells if cell.task.id in tasks})
         rankings = compare_variants(rest.sample, self.variants, rest.tallies, {}).rankings
         return set_against(self.comparisons.rankings[0], rankings[0], rest.tallies) if rankings else None
+
+    @cached_property
+    def explanations(self) -> list[Explained]:
+        return list(explained_in(self.sample, self.labels))
 
     # Votes.
 

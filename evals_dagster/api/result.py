@@ -93,6 +93,11 @@ class Run:
         return self.frames.suspects
 
     @property
+    def explanations(self) -> "pd.DataFrame":
+        """What models found with `evals explain`. Model-labelled."""
+        return self.frames.explanations
+
+    @property
     def verdicts(self) -> "pd.DataFrame":
         return self.frames.verdicts
 

@@ -28,6 +28,7 @@ JOBS = {
     },
     "Check the scorer and the tasks": {
         "label": ("label", "Mark answers right or wrong, to check the scorers."),
+        "explain": ("explain", "Have a model say why cells failed, and look for cheating."),
         "prefer": ("prefer", "Rate pairs yourself, blind."),
         "tasks": ("tasks", "Verify or import tasks."),
     },

@@ -16,6 +16,7 @@ from evals_dagster.labelling.queue import random_sample
 from evals_dagster.planning.loading import load_plan
 from evals_dagster.project import Project
 from evals_dagster.records import Grade, Preference, RaterKind, Result, Verdict
+from evals_dagster.records.explanations import Explanation
 from evals_dagster.spec.cells import Cell
 from evals_dagster.spec.pairs import Pair
 from evals_dagster.stats.records import Metric
@@ -45,6 +46,9 @@ _FIGURE_COLUMNS = _columns(string="metric model thinking agent mode rater") | _c
     Float64="value low high least most", Int64="n", string="unit", boolean="stub"
 )
 _SUSPECT_COLUMNS = _columns(string="task why signs expected agreed cell_id remedy")
+_EXPLANATION_COLUMNS = _columns(
+    string="cell_id explained_by about finding description quote dropped", boolean="truncated", Int64="tokens"
+)
 _PAIR_COLUMNS = _columns(
     string="pair_id task axis left_level right_level left_cell right_cell overall metrics",
     Int64="repetition left_length right_length masked",
@@ -79,6 +83,7 @@ class Frames:
     metrics: pd.DataFrame = field(default_factory=lambda: metrics_frame((), {}))
     figures: pd.DataFrame = field(default_factory=lambda: _frame((), _FIGURE_COLUMNS))
     suspects: pd.DataFrame = field(default_factory=lambda: _frame((), _SUSPECT_COLUMNS))
+    explanations: pd.DataFrame = field(default_factory=lambda: _frame((), _EXPLANATION_COLUMNS))
     labels: pd.DataFrame = field(default_factory=lambda: _frame((), _LABEL_COLUMNS))
 
     def connect(self) -> "duckdb.DuckDBPyConnection":
@@ -117,6 +122,7 @@ def frames_of(evidence: Evidence) -> Frames:
         metrics_frame(evidence.results.values(), run.sample.metrics),
         _frame(_figure_rows(run), _FIGURE_COLUMNS),
         labels=_frame(_label_rows(evidence), _LABEL_COLUMNS),
+        explanations=_frame(map(_explanation_row, evidence.explanations), _EXPLANATION_COLUMNS),
         suspects=_frame(
             (vars(each) | {"signs": json.dumps(each.signs)} for each in run.suspects), _SUSPECT_COLUMNS
         ),
@@ -276,6 +282,11 @@ def _scorers_words(grade: Grade | None) -> dict[str, str]:
             f"{name}: {text}" if len(grade.scorers) > 1 else text for name, text in said.items()
         )
     return words
+
+
+def _explanation_row(given: Explanation) -> dict[str, object]:
+    found = {"finding": given.finding.name, "description": given.finding.description} if given.finding else {}
+    return {**vars(given), **found, "explained_by": given.model, "tokens": given.usage.total_tokens}
 
 
 def _pair_row(pair: Pair, record: Verdict | Preference) -> dict[str, object]:

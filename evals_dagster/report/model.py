@@ -6,7 +6,9 @@ from typing import Literal
 from pydantic import Field
 
 from evals_dagster.analysis.causes import CauseCount
+from evals_dagster.analysis.explanations import Explained
 from evals_dagster.analysis.scorer_audit import LabelsUsed, ScorerAudit
+from evals_dagster.analysis.suspects.records import Suspect, WithoutSuspects
 from evals_dagster.blame import Cause
 from evals_dagster.stats.mode_records import Capability, ComputeMatched
 from evals_dagster.stats.records import (
@@ -242,6 +244,9 @@ class Reduction(Entry):
     agreements: list[Agreement]
     flaky_tasks: list[FlakyTask]
     causes: list[CauseCount] = []
+    explanations: list[Explained] = []
+    suspects: list[Suspect] = []
+    without_suspects: WithoutSuspects | None = None
     provenance: Provenance
     cells: list[CellEntry]
 

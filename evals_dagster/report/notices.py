@@ -12,7 +12,9 @@ from evals_dagster.blame import explain_invalid
 from evals_dagster.planning.consistency import design_warnings
 from evals_dagster.records import Result
 from evals_dagster.report.appendix import agent_failure
+from evals_dagster.report.explanations import cheating_lines
 from evals_dagster.report.model import Notice, Reduction
+from evals_dagster.report.suspects import suspects_line
 from evals_dagster.spec.experiment import DEFAULT_IMAGE
 from evals_dagster.stats.records import MOST_GROUP_LEVELS
 from evals_dagster.store.evidence import Evidence
@@ -86,6 +88,9 @@ def notices(evidence: Evidence, reduction: Reduction) -> list[Notice]:
     found = [*_completeness(reduction), *_judges(reduction), *_cells(evidence), *_comparisons(evidence)]
     found += [("design", f"{text[0].upper()}{text[1:]}.") for text in design_warnings(evidence.plan)]
     found += [*_metrics(reduction), *_reach(evidence, reduction)]
+    found += [("cheating", line) for line in cheating_lines(reduction)]
+    if suspects := suspects_line(reduction):
+        found.append(("suspects", suspects))
     return [Notice(kind=kind, message=message) for kind, message in found]
 
 

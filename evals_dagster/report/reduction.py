@@ -58,6 +58,9 @@ def reduce(evidence: Evidence) -> Reduction:
         agreements=run.agreements,
         flaky_tasks=run.flaky_tasks,
         causes=run.causes,
+        explanations=run.explanations,
+        suspects=run.suspects,
+        without_suspects=run.without_suspects,
         provenance=provenance(evidence),
         cells=[],
     )

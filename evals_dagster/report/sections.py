@@ -5,11 +5,13 @@ from collections.abc import Callable
 from evals_dagster.analysis import wording as w
 from evals_dagster.report.agents import agent_sections
 from evals_dagster.report.breakdowns import breakdown_sections, contrast_columns, ranking_table
+from evals_dagster.report.explanations import explanation_sections
 from evals_dagster.report.findings import ranked_races
 from evals_dagster.report.label_sections import label_sections
 from evals_dagster.report.model import Reduction
 from evals_dagster.report.reversals import Leads, depends_on
 from evals_dagster.report.stopping import stop_sections
+from evals_dagster.report.suspects import suspect_sections
 from evals_dagster.report.tables import MOST_ROWS, UNFOLDED_ROWS, Section, Table, section, table
 from evals_dagster.report.vote_sections import vote_sections
 from evals_dagster.stats.records import MOST_LEVELS, AxisDifference, VariantEntry
@@ -25,10 +27,12 @@ def result_sections(reduction: Reduction) -> list[Section]:
         _pass_rates,
         stop_sections,
         _differences,
+        suspect_sections,
         label_sections,
         agent_sections,
         breakdown_sections,
         vote_sections,
+        explanation_sections,
     )
     return [each for part in parts for each in part(reduction)]
 
