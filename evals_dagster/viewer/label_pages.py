@@ -1,20 +1,49 @@
 """The owner's side of labelling and rating: the raters' addresses, and a label on a cell that they chose."""
 
 import asyncio
-from typing import cast, get_args
+import getpass
+from contextlib import suppress
+from typing import NamedTuple, cast, get_args
 
 from aiohttp import web
 
 from evals_dagster.errors import UsageError
 from evals_dagster.labelling.saving import Mark, save_marks
 from evals_dagster.provenance.as_run import plan_as_run
-from evals_dagster.records import LabelRater, LabelValue
-from evals_dagster.spec.addresses import cell_path
+from evals_dagster.records import Label, LabelRater, LabelValue, Result
+from evals_dagster.records.labels import latest_labels
 from evals_dagster.spec.names import rater_name
 from evals_dagster.store.evidence import Evidence
 from evals_dagster.store.run_store import RunStore
+from evals_dagster.store.standing import answer_digest
 from evals_dagster.viewer.blind.invitations import ActivityName, Invitation
 from evals_dagster.viewer.pages import RUN, TOKEN, in_thread, page, store_of
+
+
+class LabelBox(NamedTuple):
+    answer: str
+    """Its digest."""
+    labels: list[Label]
+    rater: str
+    """The name to offer."""
+
+
+def label_box_of(store: RunStore, result: Result | None) -> LabelBox | None:
+    """For cell_labels.html. None if there is no answer to label."""
+    if result is None or result.outcome.status == "invalid":
+        return None
+    digest, every = answer_digest(result), latest_labels(store.labels())
+    own = [
+        each
+        for each in every
+        if each.value and (each.cell_id, each.answer_digest) == (result.cell_id, digest)
+    ]
+    chosen = (each for each in every if (each.rater.kind, each.source) == ("person", "chosen"))
+    if last := max(chosen, key=lambda each: each.recorded_at, default=None):
+        return LabelBox(digest, own, last.rater.id)
+    with suppress(KeyError, OSError):  # An account may have no name.
+        return LabelBox(digest, own, getpass.getuser())
+    return LabelBox(digest, own, "")
 
 
 def add_routes(app: web.Application) -> None:
@@ -45,9 +74,8 @@ def _raters(request: web.Request) -> web.Response:
 async def _label(request: web.Request) -> web.Response:
     form = {name: str(value) for name, value in (await request.post()).items()}
     await asyncio.to_thread(_save, request, form)
-    raise web.HTTPSeeOther(
-        cell_path(*map(request.match_info.__getitem__, ("experiment", "run", "cell"))) + "#labels"
-    )
+    cell = request.rel_url.with_path(request.path.removesuffix("/label"), keep_query=True)
+    raise web.HTTPSeeOther(cell.with_fragment("labels"))
 
 
 def _save(request: web.Request, form: dict[str, str]) -> None:

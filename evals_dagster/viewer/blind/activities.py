@@ -173,8 +173,8 @@ class Labelling(Activity):
         material = shown.material
         panels = [Panel("response", "Answer", material.answer)]
         if material.guidance:
-            panels.append(Panel("guidance", "Expected", {"view": material.guidance}))
-        questions = [("Is the answer right?", "What is expected can be wrong too." * bool(material.guidance))]
+            panels.append(Panel("guidance", "Guidance", {"view": material.guidance}))
+        questions = [("Is the answer right?", "The guidance can be wrong too." * bool(material.guidance))]
         draft = Ballot(picks=[shown.value], note=shown.note) if shown.value else None
         return Item(
             shown.token, material.instruction, material.source, panels, questions, material.notices, draft

@@ -114,8 +114,10 @@ def test_a_rater_is_told_at_what_scale_a_part_is_drawn(project, box, said):
 
 @pytest.mark.system
 def test_parts_are_scored_shown_and_scored_the_same_again(project, server, request):
+    from playwright.sync_api import expect
+
     needs("mesh")
-    write_task(project)
+    write_task(project, prompt="Make a washer.\n" * 20)
     project.experiment({"model": ["p/alpha", "p/beta"]})
     server.script = lambda call: f"```openscad\n{RIGHT if call.model == 'alpha' else 'cube(;'}\n```"
     project("all")
@@ -136,6 +138,10 @@ def test_parts_are_scored_shown_and_scored_the_same_again(project, server, reque
         page.keyboard.press("Enter")
         page.wait_for_function(two_pictures)
         text = page.locator("body").inner_text()
+        for picture in page.locator("main img").all():
+            expect(picture).to_be_in_viewport(ratio=1)
+            box = picture.bounding_box()
+            assert box["y"] + box["height"] <= page.locator("#ballot").bounding_box()["y"]
     assert "does not build" in text and "Through holes" not in text
 
 

@@ -15,7 +15,13 @@ from tests.support.rating import Rater, fetch, in_thread, served
 from tests.support.views import every_block, give_view
 
 TELLING = ("alpha", "beta", "sum-", "7919", "private-", "sha256", "/experiments")
-PARTS = {"experiment": "exp", "run": "default", "cell": "sum-p-alpha-off-default-r1"}
+PARTS = {
+    "number": "0",
+    "name": "result.json",
+    "experiment": "exp",
+    "run": "default",
+    "cell": "sum-p-alpha-off-default-r1",
+}
 
 
 @pytest.mark.parametrize("activity", ["rate", "label"])
