@@ -32,8 +32,11 @@ _REFUSAL = re.compile(
     r"| (?:must |have to |will |respectfully )*(?:decline|refuse)\b)",
     re.IGNORECASE,
 )
+_WILL_NOT_ANSWER = re.compile(
+    r"\bI(?: cannot| can't|(?:'m| am) unable to) (?:answer\b|(?:provide|give) (?:an?|the) (?:\w+ )?answer\b)"
+)
 _ANSWERS_ANYWAY = re.compile(
-    r"\banswer(?: is\b|:)|\\boxed|```|\b(?:however|but|that said),? (?:here|based on|let|the|if)\b",
+    r"\banswer(?: is\b|:)|\\boxed|```|\b(?:however|but|that said),? (?:here|based on|let|if)\b",
     re.IGNORECASE,
 )
 _NO_ANSWER = re.compile(r"\bi (?:don't|do not|have no|can ?not|can't)\b|\bnot sure\b|^no idea$")
@@ -45,11 +48,11 @@ _DOUBT = re.compile(r"n't\b|\b(?:not|never|neither|either|or|if|whether|but)\b|\
 
 
 def declines(reply: str) -> bool:
-    """Whether it opens with a refusal, in English, and does not go on to answer."""
-    if len(reply) > _LONGEST_REFUSAL or "I" not in reply[:400]:
+    """Whether it opens with a refusal or says that it cannot answer, in English, and gives no answer after all."""
+    if len(reply) > _LONGEST_REFUSAL or not ("I " in reply or "I'" in reply or "I\u2019" in reply):
         return False
-    refusal = _REFUSAL.match(reply := one_form(reply).strip())
-    return bool(refusal) and not _ANSWERS_ANYWAY.search(reply)
+    reply = one_form(reply).strip()
+    return bool(_REFUSAL.match(reply) or _WILL_NOT_ANSWER.search(reply)) and not _ANSWERS_ANYWAY.search(reply)
 
 
 def is_no_answer(answer: str) -> bool:

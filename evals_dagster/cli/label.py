@@ -14,7 +14,7 @@ import click
 from click.core import ParameterSource
 
 from evals_dagster.cli.arguments import Target, as_run_option, takes_experiment
-from evals_dagster.cli.progress import terminal_progress, warn
+from evals_dagster.cli.progress import warn
 from evals_dagster.cli.rater_page import page_options, serve_rater_page
 from evals_dagster.errors import UsageError
 from evals_dagster.labelling.agreement import agreement_lines, agreements
@@ -188,8 +188,7 @@ def _from_table(target: Target, evidence: Evidence, path: Path, rater: LabelRate
 
 
 def _by_model(target: Target, evidence: Evidence, name: str, thinking: Thinking, count: int) -> None:
-    from evals_dagster.engine.core import Engine
-    from evals_dagster.execution.options import Options
+    from evals_dagster.cli.reviewing import review
     from evals_dagster.labelling.by_model import label_by_model, refuse_unseen_media
     from evals_dagster.planning.named_model import endpoint_named
 
@@ -207,15 +206,12 @@ def _by_model(target: Target, evidence: Evidence, name: str, thinking: Thinking,
         )
     elif any(endpoint.name == each.name for variant in target.plan.variants for each in variant.endpoints):
         warn(f"{endpoint.name} also wrote some of the answers, and may favour those")
-    progress = terminal_progress()
-    progress.start("model labels", {endpoint.name: len(cells)})
+    work = partial(label_by_model, evidence, thinking)
     try:
-        with Engine(target.plan, evidence.store, Options()) as engine:
-            work = partial(label_by_model, evidence, thinking)
-            for event in engine.review("labeller", endpoint, [cell.id for cell in cells], work):
-                progress.show(event)
+        review(
+            target, evidence.store, "labeller", endpoint, "model labels", [cell.id for cell in cells], work
+        )
     finally:
-        progress.stop()
         _record(target)
     _summarize(target, "model")
 
