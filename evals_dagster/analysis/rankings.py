@@ -77,10 +77,9 @@ def compare_variants(
             standings = found.standings({variant: own.by_task.value for variant, own in known.items()})
             rankings.append(Ranking(metric=name, better=better, standings=labelled(standings, labels)))
     # The figure, or else the scorer, that a task lists first leads the answer.
-    named = (
-        *(figure.name for task in plan.tasks for figure in task.figures),
-        *(scorer.name for task in plan.tasks for scorer in task.scorers),
-    )
+    named = [figure.name for task in plan.tasks for figure in task.figures]
+    for scorer in (each for task in plan.tasks for each in task.scorers):
+        named += [scorer.name, scorer.type] if rules.rankings_follow_scorer_types else [scorer.name]
     listed = list(dict.fromkeys([PASS_RATE, *named]))
     rankings.sort(key=lambda each: listed.index(each.metric) if each.metric in listed else len(listed))
     return Comparisons(

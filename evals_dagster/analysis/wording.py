@@ -72,7 +72,7 @@ def figure(metric: str, value: float | None) -> str:
     if metric == "cost":
         return f"{'-' * (value < 0)}{dollars(abs(value))}"
     decimals = min(max(2 - math.floor(math.log10(abs(value))), 0), 6) if value else 0
-    return f"{value:,.{min(decimals, 1) if metric == 'tokens' else decimals}f}".removesuffix(".0")
+    return f"{value:z,.{min(decimals, 1) if metric == 'tokens' else decimals}f}".removesuffix(".0")
 
 
 def change(metric: str, value: float) -> str:

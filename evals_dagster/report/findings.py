@@ -27,6 +27,9 @@ def findings(reduction: Reduction) -> tuple[list[Finding], list[Finding]]:
         return [Finding(about="run", claim="No finding: this is a stub run, and no model was called.")], []
     if counts.passed + counts.failed + counts.unscored == 0:
         why = explain_invalid(cell.failure_cause for cell in reduction.cells if cell.status == "invalid")
+        if ungraded := sum(cell.status == "ungraded" for cell in reduction.cells):
+            support = " ".join([f"`evals grade` scores the {w.count(ungraded, 'ungraded answer')}.", *why])
+            return [Finding(about="run", claim="No finding yet: no cell is graded.", support=support)], []
         return [
             Finding(about="run", claim="No finding yet: no cell has a result.", support=" ".join(why))
         ], []
@@ -138,7 +141,7 @@ def _races(reduction: Reduction) -> Iterator[Finding]:
     ]
     claim = f"At equal tokens, {'; '.join(parts)}."
     if early := [race.label for race in races if race.early_stopping_may_explain]:
-        claim += f" Stopping early may explain the gain of {w.listed(early)}."
+        claim += f" A Solo that simply retries until it passes may do as well as {w.listed(early)}."
     best = next((race for race in races if race.verdict == "justified"), None)
     if best and best.ci and best.delta is not None:
         lead = f"{w.points(best.delta)} points (95% interval {w.points_span(best.ci)}) on {w.count(best.n, best.unit)}"

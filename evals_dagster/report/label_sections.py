@@ -59,7 +59,7 @@ def _next_step(reduction: Reduction, command: str) -> str:
     if (need := _need(reduction)) is None:
         return ""
     if need.unit != "labelled task":
-        return f"More labels alone would probably not settle the question: it needs more {need.unit}s."
+        return f"More labels alone would probably not settle the question: it needs more {need.unit}s, with labels."
     # The queue has one answer of every variant for each task.
     more = need.more * sum(bool(each.n) for each in reduction.variants)
     return f"About {w.count(more, 'more label')} would probably settle the question: run {command}."

@@ -168,13 +168,17 @@ class Leader:
             )
         rival, gap = self._rival
         ours, theirs = (w.figure(self._metric, value) for value in (gap.baseline_value, gap.candidate_value))
-        verb = "passes" if self._metric == w.PASS_RATE else "has"
+        verb = "passes" if self._metric == w.PASS_RATE else f"has {self._metric}"
         lead, more = (
             w.gap(self._metric, gap.turned()),
             w.could_be(self._metric, gap.turned()) or w.needed(gap.need),
         )
         if gap.need and gap.need.unit == "labelled task":
             more = ""  # The finding on labels says how many.
+        if gap.labels and not (gap.significant or gap.invalid) and gap.ci[0] * gap.ci[1] > 0:
+            more = (
+                f"The test asks for more than that interval, since labelling could stop at any time. {more}"
+            )
         return f"{self._first.label} {verb} {ours} and {rival.label} {theirs}: {lead}. {more}".strip()
 
     @property

@@ -106,12 +106,16 @@ def _completeness(reduction: Reduction) -> _Notices:
             "stub",
             f"STUB records are left out of every figure: {listed(stubs)}. Run again without `--stub`.",
         )
-    if counts.missing:
-        ungraded = sum(cell.status == "ungraded" for cell in reduction.cells)
-        remedy = {
-            0: "`evals run` makes them",
-            counts.missing: "They await grading, which `evals grade` does",
-        }.get(ungraded, "Some only await grading; `evals run` finishes them all")
+    ungraded = sum(cell.status == "ungraded" for cell in reduction.cells)
+    if ungraded and ungraded == counts.missing:
+        yield (
+            "missing",
+            f"Ungraded: {ungraded:,} of {count(counts.cells, 'cell')}. `evals grade` scores them.",
+        )
+    elif counts.missing:
+        remedy = (
+            "Some only await grading; `evals run` finishes them all" if ungraded else "`evals run` makes them"
+        )
         yield "missing", f"Missing or stale: {counts.missing:,} of {count(counts.cells, 'cell')}. {remedy}."
     if counts.invalid:
         why = explain_invalid(cell.failure_cause for cell in reduction.cells if cell.status == "invalid")

@@ -53,7 +53,8 @@ def _lacking(evidence: Evidence, counts: Counts, locks: set[str | None]) -> Iter
     if counts.redrawn:
         yield f"it has {count(counts.redrawn, 'result')} drawn again"
     if counts.missing:
-        yield f"it has {count(counts.missing, 'missing cell')}"
+        only_ungraded = len(evidence.outputs) == counts.cells
+        yield f"it has {count(counts.missing, 'ungraded cell' if only_ungraded else 'missing cell')}"
     if counts.invalid:
         yield f"it has {count(counts.invalid, 'invalid cell')}"
 

@@ -84,6 +84,9 @@ def variant_table(reduction: Reduction) -> Table:
         reduction.counts.invalid, any(v.corrected and v.corrected.unclear for v in reduction.variants)
     )
 
+    statuses = {cell.status for cell in reduction.cells}
+    only_ungraded = "ungraded" in statuses and "missing" not in statuses
+
     def labels(entry: VariantEntry) -> str:
         return w.number(entry.corrected.labels) if entry.corrected else "none, so not corrected"
 
@@ -108,7 +111,7 @@ def variant_table(reduction: Reduction) -> Table:
             ">Cells": lambda v: w.number(v.cells),
             ">Unscored": lambda v: w.number(v.unscored or None),
             ">Invalid": lambda v: w.number(v.invalid or None),
-            ">Missing": lambda v: w.number(v.missing or None),
+            ">Ungraded" if only_ungraded else ">Missing": lambda v: w.number(v.missing or None),
             ">Stubs": lambda v: w.number(v.stub or None),
             ">Refused": lambda v: w.number(v.refused or None),
             ">Tool errors": lambda v: w.number(v.tool_errors or None),

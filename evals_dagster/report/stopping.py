@@ -13,10 +13,9 @@ def stop_findings(reduction: Reduction) -> list[Finding]:
         return []
     claims = []
     if close := [each for each in stopped.comparisons if each.finding == "within"]:
-        margin = f"{100 * stopped.margin:g} points" if is_a_rate(stopped) else f"{stopped.margin:g}"
         pairs = w.listed((f"{each.first} and {each.second}" for each in close), 3)
         what = {w.PASS_RATE: "pass rate", JUDGES: "win rate"}.get(stopped.metric, stopped.metric)
-        claims.append(f"The gap in {what} between {pairs} is shown to be under {margin}.")
+        claims.append(f"The gap in {what} between {pairs} is shown to be under {_margin(stopped)}.")
     if stopped.why == "decided":
         claims.append(f"The run stopped after {stopped.tasks:,} of {w.count(stopped.planned_tasks, 'task')}.")
     if dropped := [
@@ -27,8 +26,26 @@ def stop_findings(reduction: Reduction) -> list[Finding]:
     amounts = [w.count(stopped.cells_saved, "cell")]
     amounts += [f"about {w.number(stopped.tokens_saved)} tokens"] * (stopped.tokens_saved is not None)
     amounts += [f"about {w.dollars(stopped.cost_saved_usd)}"] * (stopped.cost_saved_usd is not None)
-    support = f"That saved {w.listed(amounts)}, less the few cells that were already under way."
+    saved = f"That saved {w.listed(amounts)}, less the few cells that were already under way."
+    support = f"{_why(stopped)} {saved}" if stopped.why == "decided" else saved
     return [Finding(about="run", claim=" ".join(claims), support=support)]
+
+
+def _why(stopped: Stopped) -> str:
+    last = stopped.comparisons[0]
+    ahead, behind = (last.second, last.first) if last.finding == "second" else (last.first, last.second)
+    if last.finding == "within":
+        return f"It stopped as soon as {ahead} and {behind} were shown to be within the margin."
+    if last.finding == "open":
+        return "It stopped as soon as only variants that were shown to be worse had comparisons left open."
+    return (
+        f"It stopped as soon as {ahead} was shown to beat {behind}. That takes more evidence than a 95% interval "
+        f"that leaves out 0. It would also have stopped on a gap shown to be under {_margin(stopped)}."
+    )
+
+
+def _margin(stopped: Stopped) -> str:
+    return f"{100 * stopped.margin:g} points" if is_a_rate(stopped) else f"{stopped.margin:g}"
 
 
 def is_a_rate(stopped: Stopped) -> bool:

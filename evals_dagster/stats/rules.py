@@ -39,6 +39,8 @@ class Rules:
     """A task whose entry in a group is a list is in each of its categories."""
     people_correct_judges: bool = False
     """Where people have rated a random start of the pairs, judges' win rates are corrected by them."""
+    rankings_follow_scorer_types: bool = False
+    """A metric that is named after its scorer's type, as `wer` is, ranks in that scorer's place."""
 
 
 _V1 = Rules(1)
@@ -62,6 +64,7 @@ RULES = replace(
     lists_are_categories=True,
     copies_are_one_task=True,
     people_correct_judges=True,
+    rankings_follow_scorer_types=True,
 )
 VERSIONS = {rules.version: rules for rules in (_V1, _V2, RULES)}
 

@@ -169,9 +169,12 @@ def test_a_scorers_own_score_does_not_break_a_corrected_tie(plan):
 
 def test_one_task_is_corrected_over_its_repetitions(project):
     evidence = imagined(matrix(project, 1, ["honest", "wordy"], repetitions=20), lambda _: True)
-    found = reduce(label(evidence, 2))
-    assert found.variants[0].corrected is None or found.variants[0].corrected.unit == "repetition"
-    assert not found.differences[0].significant
+    found = reduce(label(evidence, 40, lambda cell: name_of(cell) == "honest" or cell.repetition % 4 == 0))
+    assert [(v.corrected.pass_rate, v.corrected.unit) for v in found.variants] == [
+        (1, "repetition"),
+        (0.25, "repetition"),
+    ]
+    assert (found.differences[0].delta, found.differences[0].significant) == (-0.75, True)
 
 
 def test_labels_give_a_rate_to_answers_that_no_scorer_checks(plan):

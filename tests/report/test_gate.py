@@ -171,7 +171,7 @@ def test_a_mode_passes_only_when_justified_and_the_report_gives_the_same_verdict
     assert fusion["verdict"] == "inconclusive"
     assert project.reduction()["answer"] == (
         "At equal tokens, hinted beats Solo; fusion is not shown to beat Solo. "
-        "Stopping early may explain the gain of hinted."
+        "A Solo that simply retries until it passes may do as well as hinted."
     )
     assert len(project.reduction()["capabilities"][1]["solved_alone"]) == 11
     assert "inflates the lift" in report(project)

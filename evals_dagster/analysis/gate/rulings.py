@@ -166,7 +166,7 @@ class _Gate:
                 if undecided and run.difference and _excludes_zero(run.difference.ci):
                     detail += " The verdict is corrected for the number of modes, and the interval is not."
                 if race.early_stopping_may_explain and name == "Solo":
-                    detail += " Stopping early may explain the gain."
+                    detail += " A Solo that simply retries until it passes may do as well."
                 if self._whole.corrected_by:
                     detail += " This rests on the scorer's own verdicts, which no label corrects."
                 yield Ruling(f"{label} beats {name} at equal tokens", run.verdict == "justified", detail)
