@@ -47,6 +47,16 @@ def metric_names(variants: Sequence[VariantEntry]) -> tuple[list[str], list[str]
     return sorted(telling - {*SPENT}), [name for name in SPENT if name in {each[0] for each in values}]
 
 
+def leading_metric(tasks: Sequence[Task], names: Collection[str]) -> str | None:
+    """What stands for a cell whose task measures and does not pass: the metric of its first scorer that has one."""
+    given = [name for name in names if name not in SPENT]
+    task = next((task for task in tasks if task.all_scorers and not task.is_scored), None)
+    if task is None:
+        return None
+    of_scorers = (name for scorer in task.all_scorers for name in (scorer.name, scorer.type) if name in given)
+    return next(of_scorers, min(given, default=None))
+
+
 def _scorers_by_task(tasks: Iterable[Task]) -> dict[str, object]:
     return {task.id: tuple((each.name, each.type) for each in task.all_scorers) for task in tasks}
 

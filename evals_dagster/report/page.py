@@ -4,17 +4,29 @@ from collections import defaultdict
 from collections.abc import Container
 from typing import Any
 
+from evals_dagster.analysis.causes import describe
+from evals_dagster.analysis.measures import leading_metric
 from evals_dagster.records import Preference, Verdict
 from evals_dagster.report.appendix import closing_sections
+from evals_dagster.report.cell_blocks import shown_status
 from evals_dagster.report.details import details
-from evals_dagster.report.model import CellEntry, Reduction
+from evals_dagster.report.model import Reduction
 from evals_dagster.report.plots import plots
 from evals_dagster.report.sections import opening_table, result_sections
 from evals_dagster.report.standalone import data_script, self_contained
 from evals_dagster.store.evidence import Evidence
 
-_SCRIPTS = ("page.js", "plots.js", "viewer.js", "explorer.js", "printing.js")
-_LISTED_ROWS = 500
+_SCRIPTS = (
+    "elements.js",
+    "cell.js",
+    "tables.js",
+    "plots.js",
+    "page.js",
+    "viewer.js",
+    "explorer.js",
+    "printing.js",
+)
+LISTED_ROWS = 500
 
 
 def render_page(evidence: Evidence, reduction: Reduction) -> bytes:
@@ -29,7 +41,7 @@ def render_page(evidence: Evidence, reduction: Reduction) -> bytes:
         reduction=reduction.but(cells=[]),
         opening=opening_table(reduction),
         results=result_sections(reduction),
-        closing=closing_sections(reduction, _LISTED_ROWS),
+        closing=closing_sections(reduction, LISTED_ROWS),
         left_out=left_out,
         summary=iter([summary]),
         details=iter([details_script]),
@@ -45,7 +57,12 @@ def _summary(evidence: Evidence, reduction: Reduction) -> dict[str, Any]:
     variants = {each.variant: index for index, each in enumerate(reduction.variants)}
     flagged = {judge.id for judge in reduction.judges if judge.flags}
     votes = _votes(evidence, flagged)
+    causes = {name: index for index, name in enumerate(sorted({c.cause for c in reduction.cells if c.cause}))}
+    directions = {name: each.better for v in reduction.variants for name, each in v.metrics.items()}
+    metric = leading_metric(evidence.plan.tasks, directions)
     return {
+        "metric": metric and {"name": metric, "better": directions[metric]},
+        "causes": list(map(describe, causes)),
         "stub": reduction.stub,
         "plots": plots(reduction),
         "variants": [each.label for each in reduction.variants],
@@ -58,24 +75,17 @@ def _summary(evidence: Evidence, reduction: Reduction) -> dict[str, Any]:
                 tasks[cell.task],
                 variants[cell.variant],
                 cell.repetition,
-                _status(cell, cell.task in scored),
+                shown_status(cell.status, is_stub=cell.stub, is_scored=cell.task in scored),
                 *((None,) * 3 if cell.stub else (cell.tokens, cell.seconds, cell.cost_usd)),
                 cell.retries + max(cell.tries - 1, 0),
                 int(cell.refused),
+                causes.get(cell.cause or ""),
+                cell.metrics.get(metric) if metric and not cell.stub else None,
                 *votes.get(cell.cell_id, ()),
             )
             for cell in reduction.cells
         ],
     }
-
-
-def _status(cell: CellEntry, is_scored: bool) -> str:
-    if cell.stub:
-        return "stub"
-    # With no check nothing can pass, so nothing can fail either.
-    return (
-        "no answer" if cell.status == "fail" and not is_scored else cell.status.replace("ungraded", "missing")
-    )
 
 
 def _votes(evidence: Evidence, flagged: Container[str]) -> dict[str, list[int]]:

@@ -17,7 +17,7 @@ _LIBRARIES = ("vendor/d3.min.js", "vendor/plot.umd.min.js")
 def self_contained(template: str, scripts: Iterable[str], **context: object) -> Iterator[str]:
     """The page in pieces. The template also gets `policy`, `style`, `libraries` and `script`."""
     libraries = "\n".join([f"/*\n{_static('vendor/LICENSE')}*/", *map(_static, _LIBRARIES)])
-    script = "\n".join([views.static("view.js"), *map(_static, scripts)])
+    script = "\n".join([_static("elements.js"), views.static("view.js"), *map(_static, scripts)])
     style = _static("report.css") + views.static("view.css")
     policy = (
         f"default-src 'none'; script-src {_hash(libraries)} {_hash(script)}; style-src {_hash(style)}; "

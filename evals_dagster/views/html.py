@@ -69,6 +69,13 @@ def embed(views: Sequence[View], budget: int, *, rich: bool = False) -> Embedded
     return Embedded(html, urls, said and f"To keep this page small, {said}. The run's files hold them all.")
 
 
+def in_full(views: Sequence[View]) -> tuple[list[Markup], list[Media]]:
+    """The HTML of each view, and the media for a server to give addresses to, in the order of their numbers."""
+    media = {each.content: each for view in views for each in media_in(view) if each.type}
+    numbers = {file: number for number, file in enumerate(media)}
+    return [_render(view, numbers, rich=False) for view in views], list(media.values())
+
+
 def static(name: str) -> str:
     """view.css or view.js, which a page that shows views includes."""
     return files("evals_dagster.views").joinpath("static", name).read_text(encoding="utf-8")

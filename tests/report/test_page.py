@@ -75,7 +75,8 @@ def test_the_page_plots_filters_searches_and_opens_cells(run, page):
     page.click("#list tbody tr")
     viewer = page.locator("dialog")
     expect(viewer.locator(".task pre")).to_have_text("Say 1")
-    expect(viewer.locator(".block.note")).to_have_text("Expected (exact)1")
+    expect(viewer.locator(".compared .block")).to_have_text(["Read from the answerA needle.", "Expected1"])
+    expect(viewer.locator(".cause")).to_have_text("the answer failed its check")
     expect(viewer.locator(".answer pre")).to_have_text("A needle.")
     expect(viewer.locator(".failed summary")).to_have_text("Check failed")
     expect(viewer.locator("blockquote")).to_contain_text(["My reason.", "My reason."])
@@ -91,6 +92,19 @@ def test_the_page_plots_filters_searches_and_opens_cells(run, page):
     page.reload()
     expect(page.locator("#viewer-title")).to_have_text("fail sum-2")
     assert page.errors == []
+
+
+def test_close_leaves_the_viewer_and_arrows_work_outside_the_filter(run, page):
+    page.goto(address(run))
+    page.select_option("#cause", "the answer failed its check")
+    for number in (4, 5):
+        page.evaluate(f"location.hash = 'cell=sum-{number}-p-beta-off-a-b-r1'")
+        expect(page.locator("#viewer-title")).to_have_text(f"pass sum-{number}")
+    page.click("#next")
+    expect(page.locator("#viewer-title")).to_have_text("fail sum-6")
+    page.click("#close")
+    page.wait_for_url(address(run))
+    expect(page.locator("dialog")).to_be_hidden()
 
 
 def test_a_models_markup_stays_text_and_fetches_nothing(run, page):

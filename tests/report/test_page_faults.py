@@ -124,6 +124,43 @@ def test_the_grid_explains_itself_and_the_viewer_keeps_to_the_history(project, p
     assert page.errors == []
 
 
+def test_a_run_that_is_measured_and_not_passed_shows_and_sorts_by_its_first_metric(project, page):
+    matrix(project, 3, "ab")
+    scorers = [
+        {"type": "contains", "expected": "x", "name": name, "required": False} for name in ("wer", "cer")
+    ]
+    project.task(dataset="rows.jsonl", prompt="Say {{n}}", match=None, scorers=scorers)
+
+    def outcome(cell):
+        errors = {"wer": (number_of(cell) + 1) / (10 if name_of(cell) == "a" else 4), "cer": 0.9}
+        return {
+            "status": "unscored",
+            "metrics": {k: {"value": v, "better": "lower"} for k, v in errors.items()},
+        }
+
+    page.goto(page_of(project.plan(), outcome))
+    expect(page.locator("#grid-key")).to_have_text("A number is the mean wer, where lower is better.")
+    expect(page.locator("#grid td a")).to_have_text(["0.3", "0.75", "0.2", "0.5", "0.1", "0.25"])
+    page.select_option("#sort", label="Highest wer first")
+    expect(page.locator("#list td.value")).to_have_text(["0.75", "0.5", "0.3", "0.25", "0.2", "0.1"])
+
+
+def test_pictures_stand_side_by_side_and_enlarge_and_a_talk_is_shown_once(project, server, page, monkeypatch):
+    pictures = [blocks.Images([blocks.Media("a.png", PNG, name)], title=name) for name in ("Target", "Part")]
+    talk = blocks.Conversation([blocks.Turn("user", "What is 2 + 2?"), blocks.Turn("assistant", "Five.")])
+    give_view(monkeypatch, lambda *_: [*pictures, talk])
+    server.script = lambda call: "Five."
+    project("all")
+    page.goto((project.run_directory() / "report.html").as_uri() + "#cell=sum-p-alpha-off-default-r1")
+    target, part = (page.get_by_alt_text(name).bounding_box() for name in ("Target", "Part"))
+    assert target["y"] == part["y"] < 800
+    assert page.inner_text("#viewer-body").count("What is 2 + 2?") == 1
+    page.get_by_alt_text("Part").click()
+    assert page.locator(".enlarged img").bounding_box()["width"] > 1000
+    page.keyboard.press("Escape")
+    expect(page.locator("dialog[open]")).to_have_id("viewer")
+
+
 def test_attempts_come_in_order_with_their_checks(project, monkeypatch):
     def attempt(number):
         return AttemptStep(generation_hash="", key="", number=number, model="m", prompt="", reply=Reply())

@@ -26,10 +26,16 @@ from evals_dagster.spec.task import Answer, Task
 from evals_dagster.views import blocks
 from evals_dagster.views.text import text_of
 
+_ENDINGS = {
+    "max_turns": "The limit user.max_turns cut the conversation short, before the user had ended it.",
+    "stop": "The simulated user ended it.",
+    "done": "The toolbox said that the work was done.",
+}
+
 
 class Conversation(TaskKind):
     spec = ConversationSpec
-    data_in_view = frozenset({"messages", "tool_calls", "tools", VERDICT})
+    data_in_view = frozenset({"messages", "tool_calls", "tools", "ended", VERDICT})
 
     def resolve(self, spec: ConversationSpec, task: Task, directory: Path) -> Task:
         user = spec.user
@@ -69,7 +75,9 @@ class Conversation(TaskKind):
         system = "\n\n".join(turn.text for turn in task.messages if turn.role == "system")
         earlier = [turn for turn in task.messages if turn.role != "system"]
         brief = user.instructions if (user := user_of(task)) else ""
+        ending = _ENDINGS.get(str(answer.data.get("ended")))
         given = [
+            ending and blocks.Text(ending, title="How it ended", graded=True),
             system and blocks.Text(system, title="The assistant's rules", of_task=True),
             brief and blocks.Text(brief, title="What the simulated user was told", of_task=True),
             earlier and blocks.Conversation.of(earlier, title="Earlier turns", of_task=True),

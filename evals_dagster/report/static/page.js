@@ -1,12 +1,15 @@
-"use strict";
-// What the other scripts share. Text enters the page only as text nodes, never as markup.
+// The data of report.html.
 
-const byId = (id) => document.getElementById(id);
 const run = JSON.parse(byId("summary-data").textContent);
-const cells = run.cells.map(([id, task, variant, repetition, status, tokens, seconds, cost, retries, refused, ...votes], index) => (
-  { index, id, task, variant, repetition, status, tokens, seconds, cost, retries, refused, votes }
-));
-const cellsOfTask = d3.group(cells, (cell) => cell.task, (cell) => cell.variant);
+const cells = run.cells.map(([id, taskIndex, variantIndex, repetition, status, tokens, seconds, cost, retries, refused, cause, value, ...votes], index) => ({
+  index, id, taskIndex, variantIndex, repetition, status, tokens, seconds, cost, retries, refused, value, votes,
+  href: `#cell=${encodeURIComponent(id)}`,
+  task: run.tasks[taskIndex],
+  variant: run.variants[variantIndex],
+  groups: run.groups[taskIndex],
+  cause: run.causes[cause],
+}));
+const cellsOfTask = d3.group(cells, (cell) => cell.taskIndex);
 
 function once(compute) {
   let value;
@@ -15,32 +18,4 @@ function once(compute) {
 
 const details = once(() => JSON.parse(byId("details-data").textContent));
 
-function element(tag, properties, ...children) {
-  const node = Object.assign(document.createElement(tag), properties);
-  for (const child of children.flat()) if (child != null && child !== false) node.append(child);
-  return node;
-}
-
-const orDash = (format) => (value) => (value == null ? "–" : format(value));
-const whole = orDash(d3.format(",.0f"));
-const tenths = orDash(d3.format(",.1f"));
-const dollars = d3.format("$,.2~r");
-const linkTo = (cell) => `#cell=${encodeURIComponent(cell.id)}`;
-
-const TONES = { pass: "good", won: "good", fail: "bad", lost: "bad", invalid: "warn", unreachable: "warn" };
-const pill = (word, text = word) => element("span", { className: `pill ${TONES[word] ?? "open"}` }, text);
-
-// Characters that take no room, or pass for a space. Joiners stay where emoji and scripts need them.
-const UNSEEN = /((?![\t\n ]|\r\n|(?<=[^\0-\u024f])[\u200c\u200d\ufe0e\ufe0f\u3000\u{e0020}-\u{e007f}]|\ufe0f\u20e3|(?<=\p{Extended_Pictographic})\ufe0f)[\p{Cc}\p{Cf}\p{Z}\p{Default_Ignorable_Code_Point}])/u;
-
-function revealed(text) {
-  return text.split(UNSEEN).map((part, index) => {
-    if (index % 2 === 0) return part;
-    const code = `U+${part.codePointAt(0).toString(16).toUpperCase().padStart(4, "0")}`;
-    // A control character does nothing in a page, so it can stay for whoever copies the text. Others can reorder it.
-    const isControl = /\p{Cc}/u.test(part);
-    const mark = element("span", { className: "unseen", title: "An invisible character" }, isControl ? part : code);
-    if (isControl) mark.dataset.code = code;
-    return mark;
-  });
-}
+drawPlots();

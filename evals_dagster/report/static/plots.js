@@ -160,4 +160,6 @@ function drawSection(place, plots) {
   addEventListener("resize", () => drawnWidth !== place.clientWidth && (drawnWidth = place.clientWidth) && draw());
 }
 
-for (const place of document.querySelectorAll("[data-plots]")) drawSection(place, run.plots[place.dataset.plots] ?? []);
+function drawPlots() {
+  for (const place of document.querySelectorAll("[data-plots]")) drawSection(place, run.plots[place.dataset.plots] ?? []);
+}

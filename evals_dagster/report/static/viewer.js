@@ -6,8 +6,6 @@ const votesOn = once(() => d3.group(
   details().votes.flatMap(([left, right, ...vote]) => [[left, right, "left", ...vote], [right, left, "right", ...vote]]),
   ([own]) => own,
 ));
-const MOST_SIBLINGS = 24;
-const FOLDED = new Set(["system", "user", "reasoning"]);
 
 let opened = null;
 // The arrows step through the cells that the filters leave.
@@ -18,98 +16,51 @@ function blocksOf(numbers) {
   return d3.range(0, numbers.length, 3).map((at) => numbers.slice(at, at + 3).map((number) => texts[number]));
 }
 
-// The only markup that enters the page after it loads. It was made, and escaped, with the page.
-function view(name) {
-  const { views, media } = details();
-  if (!(name in views)) return null;
-  const place = element("div", { className: "own-view", innerHTML: views[name] });
-  fillView(place, media);
-  return place.firstChild ? place : element("p", { className: "note" }, "Its view is left out, to keep this page small.");
-}
-
-function block([kind, title, text]) {
-  if (kind === "attempt") return element("h4", {}, title, element("small", {}, text));
-  const empty = kind === "answer" && element("p", { className: "note" }, "Empty.");
-  const body = text ? element("pre", {}, revealed(text)) : empty;
-  if (!body) return element("p", { className: `block bare ${kind}` }, title);
-  return element("details", { className: `block ${kind}`, open: !FOLDED.has(kind) }, element("summary", {}, title), body);
-}
-
-function vote([, other, side, rater, overall, metrics, reasons]) {
-  const { texts } = details();
-  const word = (choice) => (choice === side ? "won" : ["left", "right"].includes(choice) ? "lost" : choice);
-  const reason = ([first, pick, text]) => element("div", { className: "reason" },
-    first && element("p", { className: "note" }, `Shown this cell as ${first === side ? "A" : "B"}${pick ? `, it answered ${pick}` : ""}`),
-    element("blockquote", {}, revealed(texts[text] || "No reason given.")));
-  const isFlagged = run.flagged.some((id) => texts[rater] === `Judge ${id}`);
-  const counts = !isFlagged && !texts[rater].endsWith("(STUB)");
-  return element("div", { className: "vote" },
-    element("p", {}, pill(counts ? word(overall) : "", word(overall)), ` ${texts[rater]}${isFlagged ? " (flagged, so not counted)" : ""}, against `,
-      element("a", { href: linkTo(cells[other]) }, run.variants[cells[other].variant])),
-    element("p", { className: "note" }, Object.entries(JSON.parse(texts[metrics])).map(([name, choice]) => `${name}: ${word(choice)}`).join(" · ")),
-    reasons.map(reason));
-}
-
-function siblings(cell) {
-  const chip = (other) => element("a", {
-    href: linkTo(other),
-    className: `chip ${TONES[other.status] ?? "open"}`,
-    title: other.status,
-    ariaLabel: `Repetition ${other.repetition}: ${other.status}`,
-    ariaCurrent: other === cell ? "true" : null,
-  }, String(other.repetition));
-  const near = (other) => Math.abs(other.repetition - cell.repetition) < MOST_SIBLINGS;
-  return element("div", { className: "siblings" }, [...cellsOfTask.get(cell.task)].flatMap(([variant, own]) => [
-    element("span", {}, run.variants[variant]),
-    element("span", {}, own.filter(near).map(chip)),
-  ]));
-}
-
 function show(cell) {
-  const { tasks, cells: stored } = details();
-  const [outcome, grades, transcript] = stored[cell.index] ?? [[], [], []];
-  const votes = votesOn().get(cell.index) ?? [];
-  const facts = [
-    run.variants[cell.variant],
-    `repetition ${cell.repetition}`,
-    cell.tokens != null && `${whole(cell.tokens)} tokens`,
-    cell.cost != null && dollars(cell.cost),
-    cell.seconds != null && `${tenths(cell.seconds)} s`,
-    cell.retries && `retries: ${cell.retries}`,
-    cell.refused && "refused",
-    cell.status === "stub" && "no model was called",
-    ...run.groups[cell.task],
-  ];
-  const part = (title, children) => children.length > 0 && element("section", {}, element("h3", {}, title), children);
-  present(cell, [pill(cell.status), " ", run.tasks[cell.task]], element("div", {},
-    element("p", { className: "facts" }, facts.filter(Boolean).join(" · ")),
-    element("p", { className: "note" }, element("code", {}, cell.id)),
-    siblings(cell),
-    view(`task ${cell.task}`),
-    blocksOf(tasks[cell.task]).map(block),
-    view(`cell ${cell.index}`),
-    !stored[cell.index] && element("p", { className: "note" }, "This cell has no current result."),
-    blocksOf(outcome).map(block),
-    view(`diff ${cell.index}`),
-    part("Scorers", blocksOf(grades).map(block)),
-    part("Verdicts and preferences", votes.map(vote)),
-    part("Transcript", blocksOf(transcript).map(block))));
+  const { texts, tasks, cells: stored, views, media } = details();
+  const [outcome, grades, transcript] = (stored[cell.index] ?? []).map(blocksOf);
+  const votes = (votesOn().get(cell.index) ?? []).map(([, other, side, rater, overall, metrics, reasons]) => ({
+    other: cells[other],
+    side,
+    rater: texts[rater],
+    isFlagged: run.flagged.some((id) => texts[rater] === `Judge ${id}`),
+    overall,
+    metrics: texts[metrics],
+    reasons: reasons.map(([first, pick, text]) => [first, pick, texts[text]]),
+  }));
+  present(cell, [pill(cell.status), " ", cell.task], cellBody(cell, {
+    task: blocksOf(tasks[cell.taskIndex]),
+    views: { task: views[`task ${cell.taskIndex}`], cell: views[`cell ${cell.index}`], diff: views[`diff ${cell.index}`] },
+    siblings: cellsOfTask.get(cell.taskIndex),
+    outcome, grades, transcript, media, votes,
+  }));
+}
+
+// From a cell that the filters leave out, the arrows step through all cells.
+function neighbour(by) {
+  const order = browsed.includes(opened) ? browsed : cells;
+  return opened && order[order.indexOf(opened) + by];
 }
 
 function present(cell, title, body) {
-  const at = browsed.indexOf(cell);
   opened = cell;
   byId("viewer-title").replaceChildren(...title);
   byId("viewer-body").replaceChildren(body);
-  byId("previous").disabled = at < 1;
-  byId("next").disabled = at < 0 || at === browsed.length - 1;
+  byId("previous").disabled = !neighbour(-1);
+  byId("next").disabled = !neighbour(1);
   if (!viewer.open) viewer.showModal();
   byId("viewer-body").scrollTop = 0;
 }
 
+let replacedBy = null;
+
+function replaceWith(hash) {
+  replacedBy = hash;
+  location.replace(hash);
+}
+
 function step(by) {
-  const at = browsed.indexOf(opened);
-  if (at >= 0 && browsed[at + by]) location.replace(linkTo(browsed[at + by]));
+  if (neighbour(by)) replaceWith(neighbour(by).href);
 }
 
 function followLink() {
@@ -131,7 +82,7 @@ viewer.addEventListener("click", (event) => {
   if (event.target === viewer) viewer.close();
   if (link && !(event.ctrlKey || event.metaKey || event.shiftKey)) {
     event.preventDefault();
-    location.replace(link.hash);
+    replaceWith(link.hash);
   }
 });
 viewer.onclose = () => {
@@ -149,7 +100,8 @@ addEventListener("keydown", (event) => {
   if (viewer.open && by && !(event.altKey || event.metaKey || event.shiftKey)) step(by);
 });
 addEventListener("hashchange", () => {
-  hasOwnEntry ||= !viewer.open && location.hash.startsWith("#cell=");
+  // After any other way from one cell to the next, the entry before is a cell's too.
+  hasOwnEntry = viewer.open ? hasOwnEntry && location.hash === replacedBy : location.hash.startsWith("#cell=");
   followLink();
 });
 followLink();
