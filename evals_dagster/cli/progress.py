@@ -2,9 +2,8 @@
 
 import sys
 import time
-from bisect import bisect
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import click
 
@@ -17,29 +16,16 @@ from evals_dagster.engine.events import (
     Warned,
     WorkDone,
 )
+from evals_dagster.pace import seconds_left
 from evals_dagster.printable import duration, printable, printable_lines
 
 _SECONDS_BETWEEN_LINES = 5
 _FAILURES = ("fail", "invalid", "unreadable")
 _NAMED_OF_EACH = 3
-_FEWEST_TIMED = 10
-_STEADY = 1.3
 
 
 def terminal_progress() -> "Progress":
     return _Bar() if sys.stderr.isatty() else _Lines()
-
-
-def seconds_left(finished_at: Sequence[float], elapsed: float, remaining: int) -> float | None:
-    """None until the pace is known: the later half of the time must have gone at about that of the whole.
-
-    That rules out a first wave of replies, which all come at once, and a provider that has just slowed.
-    """
-    if len(finished_at) < _FEWEST_TIMED:
-        return None
-    lately = 2 * (len(finished_at) - bisect(finished_at, elapsed / 2))
-    is_steady = 1 / _STEADY <= lately / len(finished_at) <= _STEADY
-    return remaining * elapsed / len(finished_at) if is_steady else None
 
 
 def warn(message: str) -> None:

@@ -1,6 +1,7 @@
 """`evals view`"""
 
 import asyncio
+import os
 from contextlib import suppress
 
 import click
@@ -9,6 +10,9 @@ from evals_dagster.cli import collector
 from evals_dagster.errors import UsageError
 from evals_dagster.project import Project
 from evals_dagster.web.view_address import running_view
+
+_NICENESS = 5
+"""Where a run and its view want the same core, the run gets it."""
 
 
 @click.command()
@@ -24,6 +28,7 @@ def view(port: int | None, new_token: bool) -> None:
             raise UsageError(f"this project's view is running on port {running.port}; stop it first")
         click.echo(f"view: {running.sign_in_url()} (already running)")
         return
+    os.nice(_NICENESS)
     with suppress(KeyboardInterrupt):
         asyncio.run(_serve(project, port, new_token))
 

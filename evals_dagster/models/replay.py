@@ -7,7 +7,7 @@ sends what it sent before. From the first request that differs, the model is ask
 import json
 import re
 from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import ExitStack
 from functools import cached_property
 
@@ -18,8 +18,9 @@ from evals_dagster.models.client import Exchange
 from evals_dagster.models.completion import Completion, Json
 from evals_dagster.models.received import Received
 from evals_dagster.models.wire import Wire
-from evals_dagster.records.transcript import NoteStep
+from evals_dagster.records.transcript import NoteStep, Step
 from evals_dagster.spec.digest import digest_of, short
+from evals_dagster.spec.messages import Message
 from evals_dagster.store.journal import Journal
 
 # These name the program's session, and no model reads them.
@@ -39,6 +40,15 @@ class _StoredCall(BaseModel):
     retries: int
 
 
+def replies_in(steps: Iterable[Step]) -> list[Message]:
+    """What the model has said in an attempt that has not ended, from the journal of its calls."""
+    return [_stored_call(step).completion.message for step in steps if isinstance(step, NoteStep)]
+
+
+def _stored_call(step: NoteStep) -> _StoredCall:
+    return _StoredCall.model_validate(json.loads(str(step.facts["call"])))
+
+
 class Replay(ExitStack):
     """Held during one attempt. It touches no file until a call is made through it."""
 
@@ -55,7 +65,7 @@ class Replay(ExitStack):
         key = self._key(body)
         if isinstance(step := self._journal.steps.get(key), NoteStep):
             self.replayed += 1
-            stored = _StoredCall.model_validate(json.loads(str(step.facts["call"])))
+            stored = _stored_call(step)
             received = Received(wire, str, is_stream=stored.is_stream)
             received.events = stored.events
             return Exchange(received, stored.completion, stored.seconds, stored.retries)

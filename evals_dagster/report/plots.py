@@ -44,7 +44,7 @@ def plots(reduction: Reduction) -> dict[str, list[_Plot]]:
     return {name: [each for each in own if each["rows"]] for name, own in found.items()}
 
 
-def _intervals(
+def intervals_plot(
     caption: str,
     rows: Iterable[_Row],
     metric: str = w.PASS_RATE,
@@ -77,7 +77,7 @@ def _versus(contrast: Contrast) -> str:
 def _modes(reduction: Reduction) -> Iterator[_Plot]:
     tones = {"justified": "better", "not_justified": "worse", "inconclusive": "undecided"}
     rows = ((race.label, race.delta, race.ci, tones[race.verdict]) for race in ranked_races(reduction))
-    yield _intervals("Points ahead of Solo at equal tokens, with the 95% interval", rows, kind="gaps")
+    yield intervals_plot("Points ahead of Solo at equal tokens, with the 95% interval", rows, kind="gaps")
 
 
 def _basis(entry: VariantEntry, most: int) -> str:
@@ -97,7 +97,7 @@ def _pass_rates(reduction: Reduction) -> Iterator[_Plot]:
         if used:
             rows.append((f"{v.label}, by the scorer alone", v.pass_rate, v.ci, "undecided"))
     spent = ", whatever was spent" * bool(reduction.compute_matched)
-    yield _intervals(f"{'Corrected pass' if used else 'Pass'} rate, with its 95% interval{spent}", rows)
+    yield intervals_plot(f"{'Corrected pass' if used else 'Pass'} rate, with its 95% interval{spent}", rows)
     for name in () if reduction.stub else ("tokens", "cost"):
         known = [(n, v, x) for n, v in ranked if v.ci and (x := v.metrics[name].value)]
         points = [
@@ -180,11 +180,11 @@ def _gaps(
     ranked = next((each.standings for each in reduction.rankings if each.metric == metric), [])
     if len(found) > UNFOLDED_ROWS and len(ranked) > 1:
         rows = [(s.label, s.gap.delta, s.gap.ci, _tone(s.gap, better)) for s in ranked if s.gap]
-        return _intervals(
+        return intervals_plot(
             f"Difference from {ranked[0].label} in {unit}, with its 95% interval", rows, metric, "gaps"
         )
     rows = [(_versus(each), each.delta, each.ci, _tone(each, better)) for each in found if len(found) > 1]
-    return _intervals(f"Difference in {unit}, with its 95% interval", rows, metric, "gaps")
+    return intervals_plot(f"Difference in {unit}, with its 95% interval", rows, metric, "gaps")
 
 
 def _metrics(reduction: Reduction) -> Iterator[_Plot]:
@@ -194,7 +194,9 @@ def _metrics(reduction: Reduction) -> Iterator[_Plot]:
         better = own[0][1].better
         own.sort(key=lambda each: (each[1].value or 0) * {"higher": -1, "lower": 1, None: 0}[better])
         caption = f"{name}, with its 95% interval" + (f" ({better} is better)" if better else "")
-        yield _intervals(caption, ((label, m.value, m.ci, n) for label, m, n in own), name) | {"choice": name}
+        yield intervals_plot(caption, ((label, m.value, m.ci, n) for label, m, n in own), name) | {
+            "choice": name
+        }
         found = [each for each in reduction.metric_differences if each.metric == name]
         yield _gaps(reduction, found, name, better) | {"choice": name}
 
@@ -207,10 +209,10 @@ def _groups(reduction: Reduction) -> Iterator[_Plot]:
         ]
         rates = ((label, g.pass_rate, g.ci, n) for label, g, n in entries)
         rate = "The scorer's pass rate" if reduction.corrected_by else "Pass rate"
-        yield _intervals(f"{rate} by {group}, with its 95% interval", rates) | {"choice": group}
+        yield intervals_plot(f"{rate} by {group}, with its 95% interval", rates) | {"choice": group}
         for name in metric_names(reduction.variants)[0][:_MOST_PLOTS]:
             rows = ((label, m.value, m.ci, n) for label, g, n in entries if (m := g.metrics.get(name)))
-            yield _intervals(f"{name} by {group}, with its 95% interval", rows, name) | {
+            yield intervals_plot(f"{name} by {group}, with its 95% interval", rows, name) | {
                 "choice": f"{group}: {name}"
             }
 
@@ -232,4 +234,4 @@ def _preferences(reduction: Reduction) -> Iterator[_Plot]:
             )
             caption = f"Win rate{f' on {metric}' * (metric != 'overall')}, as rated by {rater_name(reduction, rater)}"
             caption += ", and corrected by people's preferences" * is_corrected
-            yield _intervals(caption, rows, kind="votes") | {"choice": metric}
+            yield intervals_plot(caption, rows, kind="votes") | {"choice": metric}

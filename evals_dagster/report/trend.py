@@ -1,12 +1,14 @@
 """The runs of one experiment as a table, and as a page that plots them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from operator import methodcaller
+from typing import Any
 
 from evals_dagster.analysis import wording as w
 from evals_dagster.analysis.history import RunSummary
 from evals_dagster.report.standalone import data_script, self_contained
 from evals_dagster.report.tables import Table, table
+from evals_dagster.stats.records import VariantEntry
 
 
 def runs_table(runs: Sequence[RunSummary]) -> Table:
@@ -57,15 +59,23 @@ def _facts(run: RunSummary) -> dict[str, str]:
     }
 
 
-def trend_page(experiment: str, runs: Sequence[RunSummary]) -> str:
-    names = w.labels({entry.variant for run in runs for entry in run.variants})
+def trend_points(
+    runs: Iterable[tuple[str, str | None, Sequence[str], Sequence[VariantEntry]]],
+) -> list[dict[str, Any]]:
+    """For trend.js, from each run's id, its date, what it changed and its variants."""
+    listed = list(runs)
+    names = w.labels({entry.variant for *_, variants in listed for entry in variants})
     plotted = {"pass_rate", "ci", "n", "unit", "range_with_invalid", "invalid", "missing", "metrics"}
-    points = [
-        {"run": run.run_id, "at": run.finished_at, "changed": run.changed, "label": names[entry.variant]}
+    return [
+        {"run": run_id, "at": date, "changed": changed, "label": names[entry.variant]}
         | entry.model_dump(mode="json", include=plotted)
-        for run in runs
-        for entry in run.variants
+        for run_id, date, changed, variants in listed
+        for entry in variants
     ]
+
+
+def trend_page(experiment: str, runs: Sequence[RunSummary]) -> str:
+    points = trend_points((run.run_id, run.finished_at, run.changed, run.variants) for run in runs)
     pieces = self_contained(
         "trend.html",
         ["trend.js"],

@@ -123,6 +123,9 @@ class Store(Protocol):
     def claim(self, key: str, *, within: str | None = None) -> Claim | None:
         """None while another holds it. `within` is the key of a claim that is held for at least as long."""
 
+    def is_claimed(self, key: str) -> bool:
+        """By a process that is alive. Asking may make a claim of that key fail for an instant."""
+
     def under_claim(self, key: str) -> AbstractContextManager[None]:
         """If this process has claimed `key`, this thread's writes count only while it still holds that."""
 

@@ -171,6 +171,14 @@ class DirectoryStore:
         file.close()
         return None
 
+    def is_claimed(self, key: str) -> bool:
+        with suppress(*_ABSENT), io.FileIO(f"{self.address}/{key}") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return True
+        return False
+
     def under_claim(self, key: str) -> AbstractContextManager[None]:
         return nullcontext()  # The system takes a lock only from a process that has died.
 

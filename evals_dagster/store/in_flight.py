@@ -47,9 +47,19 @@ class InFlight:
             self._claim = None
 
 
+def are_calls_going(files: Store) -> bool | None:
+    """Whether a process that has called a model is still at work. None if none has left a trace."""
+    keys = _keys(files)
+    return any(map(files.is_claimed, keys)) if keys else None
+
+
+def _keys(files: Store) -> list[str]:
+    return [f"{SPENDING}/{name}" for name in files.list(SPENDING) if name.endswith(".sent")]
+
+
 def charge_abandoned_calls(files: Store) -> None:
     """Turns the calls that dead processes left in flight into files of the ledger."""
-    for key in [f"{SPENDING}/{name}" for name in files.list(SPENDING) if name.endswith(".sent")]:
+    for key in _keys(files):
         # Another reader came first, or the run may not be written to.
         with suppress(OSError, CannotAfford, ClaimLost):
             if claim := files.claim(key):

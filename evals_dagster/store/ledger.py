@@ -202,6 +202,11 @@ def ledger_bytes(charges: Iterable[Charge]) -> bytes:
     return b"".join(map(_line, charges))
 
 
+def charges_in(lines: bytes) -> Iterator[Charge]:
+    """Without any that is damaged."""
+    return filter(None, map(_parsed, lines.splitlines()))
+
+
 def _charge(
     role: Role, endpoint: Endpoint, usage: Usage, *, answered: bool, calls: int = 1, estimated: bool
 ) -> Charge:

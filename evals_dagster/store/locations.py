@@ -7,6 +7,7 @@ from pathlib import Path
 from evals_dagster import extras
 from evals_dagster.errors import UsageError
 from evals_dagster.project import Project
+from evals_dagster.spec.names import directory_name
 from evals_dagster.store.base import Store
 from evals_dagster.store.directory import DirectoryStore
 
@@ -20,6 +21,18 @@ def open_run(runs: Path, experiment: str, run_id: str) -> Store:
     if url := configured_bucket():
         return _open_bucket(f"{url}/{experiment}/{run_id}", runs)
     return DirectoryStore(runs / experiment / run_id, runs / ".index" / experiment / run_id)
+
+
+def stored_experiments(runs: Path) -> list[str]:
+    """The names of those that have a run."""
+    if url := configured_bucket():
+        extras.require("cloud")
+        from evals_dagster.store.bucket.objects import Objects
+
+        names = Objects(url).folders()
+    else:
+        names = [path.name for path in runs.glob("*/")]
+    return sorted(name for name in names if directory_name(name) == name)
 
 
 def configured_bucket() -> str | None:

@@ -13,7 +13,7 @@ from aiohttp.typedefs import Handler
 
 from evals_dagster.errors import EvalsError, UsageError
 from evals_dagster.project import Project
-from evals_dagster.viewer import dagster_pages, label_pages, project_pages
+from evals_dagster.viewer import cell_pages, dagster_pages, label_pages, project_pages, run_pages
 from evals_dagster.viewer.blind import routes as blind_routes
 from evals_dagster.viewer.blind.activities import StartActivity
 from evals_dagster.viewer.blind.invitations import Invitation
@@ -25,6 +25,8 @@ from evals_dagster.web.view_address import HOST, ViewAddress, announced, running
 # Each has `add_routes(app)`.
 PAGE_MODULES = (
     project_pages,
+    run_pages,
+    cell_pages,
     dagster_pages,
     label_pages,
 )  # fmt: skip
@@ -127,7 +129,7 @@ async def _show_errors(request: web.Request, handler: Handler) -> web.StreamResp
     try:
         return await handler(request)
     except web.HTTPNotFound as error:
-        status, message = 404, error.text or ""
+        status, message = 404, (error.text or "").replace("404: Not Found", "Check the address.")
     except web.HTTPException:
         raise
     except (EvalsError, OSError) as error:

@@ -2,15 +2,21 @@
 
 import asyncio
 import functools
+import math
 import mimetypes
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
 from importlib.resources import files
+from typing import Any, NamedTuple
 
 import jinja2
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from evals_dagster.analysis import wording
+from evals_dagster.printable import duration
 from evals_dagster.project import Project
+from evals_dagster.report.standalone import data_script
 from evals_dagster.report.tables import templates
 from evals_dagster.spec import addresses
 from evals_dagster.store.run_store import RunStore
@@ -61,6 +67,26 @@ def page(request: web.Request, template: str, *, status: int = 200, **context: o
     )
 
 
+class Paging(NamedTuple):
+    items: list[Any]
+    number: int
+    pages: int
+    total: int
+
+
+def page_of(request: web.Request, items: Sequence[Any], size: int) -> Paging:
+    """The one that `?page=` names, or else the nearest."""
+    pages, asked = max(math.ceil(len(items) / size), 1), request.query.get("page", "")[:9]
+    number = min(max(int(asked), 1), pages) if asked.isdecimal() else 1
+    return Paging(list(items[(number - 1) * size : number * size]), number, pages, len(items))
+
+
+def download(data: bytes) -> web.Response:
+    """A stored file is saved and never shown, since a script in it would run as the view's own."""
+    headers = {"Content-Disposition": "attachment", "Content-Security-Policy": "sandbox"}
+    return web.Response(body=data, content_type="application/octet-stream", headers=headers)
+
+
 def error_page(request: web.Request, status: int, message: str) -> web.Response:
     return page(request, "error.html", status=status, is_missing=status == 404, message=message)
 
@@ -83,5 +109,10 @@ def _static_files() -> dict[str, bytes]:
 @functools.cache
 def _templates() -> jinja2.Environment:
     environment = templates().overlay(loader=jinja2.ChoiceLoader([*map(jinja2.PackageLoader, _PACKAGES)]))
-    environment.globals = {**environment.globals, "addresses": addresses}
+    environment.globals = {**environment.globals, "addresses": addresses, "wording": wording}
+    environment.filters = environment.filters | {
+        "data": data_script,
+        "duration": duration,
+        "iso_time": lambda seconds: datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds"),
+    }
     return environment

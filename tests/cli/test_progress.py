@@ -4,6 +4,7 @@ import pytest
 
 from evals_dagster.cli import progress
 from evals_dagster.engine.events import WorkDone
+from evals_dagster.pace import seconds_left
 from tests.support.model_server import Fault
 
 
@@ -30,7 +31,7 @@ def test_the_first_failures_of_each_kind_are_named(project):
     ],
 )
 def test_no_time_left_is_given_until_the_pace_is_steady(finished_at, elapsed, left):
-    assert progress.seconds_left(list(finished_at), elapsed, 64) == left
+    assert seconds_left(list(finished_at), elapsed, 64) == left
 
 
 def test_the_time_left_is_that_of_the_slowest_provider(monkeypatch, capsys):

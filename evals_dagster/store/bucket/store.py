@@ -152,6 +152,9 @@ class BucketStore:
             return _Claim(key, self, self._writer, outer)
         return _Claim(key, self, self._writer, hold) if (hold := self._writer.claim(key)) else None
 
+    def is_claimed(self, key: str) -> bool:
+        return self._writer.is_claimed(key)
+
     @contextmanager
     def under_claim(self, key: str) -> Iterator[None]:
         """The writes within are one transaction, and reads within do not see them."""

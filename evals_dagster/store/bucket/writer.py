@@ -72,6 +72,11 @@ class Writer:
             self.add(Transaction([], [hold], {key: True}))
             return hold
 
+    def is_claimed(self, key: str) -> bool:
+        with self._lock:
+            holder = self.replica.state.claims.get(key)
+            return key in self.open_holds or (holder is not None and not self._has_lapsed(holder))
+
     def release(self, hold: Hold) -> None:
         with self._lock:
             del self.open_holds[hold.key]
