@@ -17,11 +17,13 @@ from evals_dagster.spec.digest import digest_of, short
 from evals_dagster.spec.plan import Plan
 from evals_dagster.store.evidence import Evidence
 from evals_dagster.store.run_store import PATCH, RESULT, RunStore
+from evals_dagster.store.standing import is_current, material_digest
 from evals_dagster.store.work import unfinished_calls
 from evals_dagster.viewer.index import queries
 from evals_dagster.viewer.index.queries import CellFilter
 from evals_dagster.viewer.index.run_index import RunIndex
 from evals_dagster.viewer.index.stored_report import report_stamp, stored_report
+from evals_dagster.viewer.label_pages import label_box_of
 from evals_dagster.viewer.pages import RUN, download, in_thread, page
 from evals_dagster.viewer.run_pages import CELLS_ON_A_PAGE
 from evals_dagster.viewer.runs import SERVER_START, current_index, linked, path_of
@@ -96,6 +98,7 @@ def cell_page(request: web.Request) -> web.Response:
         suspect=next((each for each in report.suspects if each.task == cell.task.id), None)
         if report
         else None,
+        label_box=label_box_of(store, result) if result else None,
         cell_path=path,
         watch=f"{path}/stamp",
         stamp=stamp,
@@ -158,7 +161,7 @@ def _cell_of(request: web.Request, index: RunIndex) -> tuple[Plan, Cell]:
 
 
 def _result(plan: Plan, store: RunStore, cell: Cell) -> Result | None:
-    return Evidence(plan.only([cell], []), store).outputs.get(cell.id)
+    return Evidence(plan.only([cell], []), store).output_of(cell)
 
 
 def _stamp(index: RunIndex, cell: Cell) -> str:
@@ -226,16 +229,27 @@ def _so_far(store: RunStore, cell: Cell) -> Iterator[TextBlock]:
 def _votes(
     plan: Plan, store: RunStore, cell: Cell, siblings: list[dict[str, Any]], flagged: set[str]
 ) -> Iterator[dict[str, Any]]:
-    if not (store.has("judgments") or store.has("preferences")):
-        return
-    pairs = [pair for pair in plan.pairs.values() if cell in (pair.left, pair.right)]
-    evidence = Evidence(plan.only((side for pair in pairs for side in (pair.left, pair.right)), pairs), store)
-    votes: list[Verdict | Preference] = [*evidence.verdicts, *evidence.preferences]
     by_id = {each["id"]: each for each in siblings}
-    for vote in votes:
+    for vote in _standing_votes(plan, store, cell):
         is_left = vote.comparison.left == cell.id
         yield cell_blocks.shown_vote(vote)._asdict() | {
             "other": by_id[vote.comparison.right if is_left else vote.comparison.left],
             "side": "left" if is_left else "right",
             "isFlagged": isinstance(vote, Verdict) and vote.judge.id in flagged,
         }
+
+
+def _standing_votes(plan: Plan, store: RunStore, cell: Cell) -> Iterator[Verdict | Preference]:
+    """It reads only the cell's own pairs, where `Evidence` would read the whole run."""
+    if not (store.has("judgments") or store.has("preferences")):
+        return
+    preferences = list(store.preferences())
+    for pair in (pair for pair in plan.pairs.values() if cell in (pair.left, pair.right)):
+        left, right = _result(plan, store, pair.left), _result(plan, store, pair.right)
+        if left and right:
+            material = material_digest(plan, pair, left, right)
+            verdicts = ((judge, store.verdict(judge.id, pair.id)) for judge in plan.judges)
+            yield from (each for judge, each in verdicts if each and is_current(plan, judge, each, material))
+            yield from (
+                p for p in preferences if (p.pair_id, p.comparison.material_digest) == (pair.id, material)
+            )
