@@ -73,7 +73,10 @@ def time_pages(page, origin, cell, round_number):
         "the run": (RUN, ".intervals"),
         "the tasks": (f"{RUN}/tasks?page={round_number + 1}", "#grid a"),
         "a page of cells": (f"{RUN}/cells?page={100 + round_number}", "#list a"),
-        "a filter": (f"{RUN}/cells?status=fail&metric=tokens&min={100 + round_number}&sort=highest", "#list a"),
+        "a filter": (
+            f"{RUN}/cells?status=fail&metric=tokens&min={100 + round_number}&sort=highest",
+            "#list a",
+        ),
         "a search": (f"{RUN}/cells?q={search}", "#list a"),
         "a cell": (f"{RUN}/cells/{cell.id}", ".answer pre"),
     }
