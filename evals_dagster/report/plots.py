@@ -143,13 +143,20 @@ def _pass_rates(reduction: Reduction) -> Iterator[_Plot]:
 def _course(reduction: Reduction) -> Iterator[_Plot]:
     if stopped := reduction.stopped:
         shown, metric = stopped.comparisons[0], w.PASS_RATE if is_a_rate(stopped) else stopped.metric
+        course, ahead, behind = stopped.course, shown.first, shown.second
+        if course and course[-1].delta < 0:
+            course = [each.but(delta=-each.delta, ci=(-each.ci[1], -each.ci[0])) for each in course]
+            ahead, behind = behind, ahead
         rows = [
             {**vars(each), "title": f"{w.count(each.tasks, 'task')}: {w.change_span(metric, each.ci)}"}
-            for each in stopped.course
+            for each in course
         ]
         unit = "points" if is_a_rate(stopped) else stopped.metric
-        caption = f"The lead of {shown.first} over {shown.second} in {unit}, as the tasks came in"
-        note = "The band is a 95% interval that holds whenever one stops. The dashed lines are the margin."
+        caption = f"The lead of {ahead} over {behind} in {unit}, as the tasks came in"
+        note = (
+            "The band is a 95% interval that holds whenever one stops. The rule asks for more, so the band can "
+            "leave 0 well before the stop. The dashed lines are the margin."
+        )
         yield {
             "caption": caption,
             "kind": "course",

@@ -5,6 +5,7 @@ import pytest
 from evals_dagster.analysis import wording as w
 from evals_dagster.report.headline import headline_of
 from evals_dagster.report.model import Glance, Settled, Stopped
+from evals_dagster.report.plots import plots
 from evals_dagster.report.reduction import reduce
 from evals_dagster.report.stopping import stop_findings
 from tests.report.imagined import imagined, matrix, name_of
@@ -48,5 +49,6 @@ def test_a_stopped_run_says_why_and_plots_the_winners_lead(project):
         course=[Glance(tasks=20, delta=-0.6, ci=(-0.9, -0.2))],
     )
     found = reduce(imagined(matrix(project, 2, "ab"), lambda _: True)).but(stopped=stopped)
-    [finding] = stop_findings(found)
+    [finding], [plot] = stop_findings(found), plots(found)["stopping"]
     assert "as soon as p/b was shown to beat p/a" in finding.support and "under 5 points" in finding.support
+    assert plot["caption"].startswith("The lead of p/b over p/a") and plot["rows"][0]["ci"] == (0.2, 0.9)
