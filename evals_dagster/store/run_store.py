@@ -96,7 +96,9 @@ class RunStore(RecordStore):
 
     def existing(self) -> "RunStore":
         if not self.has("cells"):
-            raise UsageError(f"{self} holds no cells; `evals run` them first, or check --run-id")
+            others = [run.run_id for run in self.siblings() if run.has("cells")]
+            hint = f", or name another run id: {suggest(self.run_id, others)}" if others else ""
+            raise UsageError(f"{self} holds no cells; `evals run` them first{hint}")
         return self
 
     def has(
