@@ -107,7 +107,7 @@ class LabelSession:
         """A cell that the rater chose. Its label is kept and shown, and enters no estimate."""
         evidence = self._current()
         cell = evidence.plan.cells.get(cell_id)
-        answer = cell and self._shown_answer(evidence, cell, "chosen")
+        answer = self._shown_answer(evidence, cell, "chosen") if cell else None
         held = next((label for label in self._own(evidence) if label.cell_id == cell_id), None)
         return replace(answer, value=held.value, note=held.note) if answer and held else answer
 

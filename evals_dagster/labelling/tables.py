@@ -8,7 +8,7 @@ from evals_dagster.labelling.queue import queue_of
 from evals_dagster.labelling.saving import Mark
 from evals_dagster.limits import NOTE_CHARACTERS
 from evals_dagster.planning.rows.reading import Row, Rows
-from evals_dagster.records import LabelValue
+from evals_dagster.records import LabelSource, LabelValue
 from evals_dagster.spec.cells import Cell
 from evals_dagster.spec.digest import short
 from evals_dagster.spec.templates import column_name, typed
@@ -62,7 +62,7 @@ def marks_in(table: Rows, evidence: Evidence, *, chosen: bool = False) -> list[M
             )
         if len(note) > NOTE_CHARACTERS:
             raise row.error(f"the note is over {NOTE_CHARACTERS:,} characters; shorten it")
-        source = "queue" if cell_id in in_queue else "chosen"
+        source: LabelSource = "queue" if cell_id in in_queue else "chosen"
         mark = Mark(cell_id, evidence.answers[cell_id], value, note, source)
         first, earlier = found.setdefault(cell_id, (row, mark))
         if earlier.value != value or (note and note != earlier.note):

@@ -153,7 +153,7 @@ def _label_rows(evidence: Evidence) -> Iterator[dict[str, object]]:
         is_comparable = label.passed is not None and status in ("pass", "fail")
         yield {
             **label.model_dump(include={"cell_id", "value", "note", "source", "stub", "recorded_at"}),
-            **cell.variant.levels,
+            **{str(axis): level for axis, level in cell.variant.levels.items()},
             "task": cell.task.id,
             "repetition": cell.repetition,
             "rater": label.rater.id,

@@ -1,6 +1,10 @@
 import json
 import re
 
+import pytest
+
+pytestmark = pytest.mark.system
+
 RIGHT = {
     "week": 168,
     "leap": 366,
@@ -30,6 +34,12 @@ def reply(call):
     right = next((number for word, number in RIGHT.items() if word in call.prompt), None)
     if call.model.startswith("smollm2"):
         return str(right + ("360m" in call.model and right in (168, 180, 1440, 3500)))
+    if call.model == "gpt-6.1-terra":
+        cause = {"name": "off by one", "description": "It misses by one.", "quote": "169"}
+        is_proposing = "Propose up to" in call.prompt
+        return json.dumps(
+            {"causes": [cause]} if is_proposing else {"quote": str(right + 1), "finding": "off by one"}
+        )
     wanted = re.search(r"The answer gives (\d+)", call.prompt)
     passed = not wanted or f"\n{wanted[1]}\n" in call.prompt
     return json.dumps({"rationale": "I compared them.", "pass": passed, "score": int(passed)})
@@ -46,7 +56,10 @@ def check(project):
     assert [variant["pass_rate"] for variant in results["variants"]] == [3 / 8, 7 / 8]
     assert [variant["corrected"]["labels"] for variant in results["variants"]] == [8, 8]
     assert [(each["false_passes"], each["false_fails"]) for each in results["scorer_audit"]] == [(0, 1)] * 2
-    suspects = project.evals("query", "experiments/units", "select task from suspects", "--format", "json")
-    assert json.loads(suspects.out) == [{"task": "units-leap"}]
+    assert [suspect["task"] for suspect in results["suspects"]] == ["units-leap"]
+    sql = "select count(*) as cells from explanations where finding = 'off by one'"
+    assert json.loads(project.evals("query", "experiments/units", sql, "--format", "json").out) == [
+        {"cells": 4}
+    ]
     listed = project.evals("label", "experiments/units", "--agreement").out
     assert "on 14 of 16 answers" in listed and "units-leap-local-smollm2-1-7b-off-default-r1" in listed
