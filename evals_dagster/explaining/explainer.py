@@ -7,7 +7,7 @@ from functools import partial
 from itertools import chain, zip_longest
 from typing import TypeVar
 
-from evals_dagster.errors import EvalsError, InfrastructureError
+from evals_dagster.errors import EvalsError, InfrastructureError, UsageError
 from evals_dagster.execution.reviewing import Reviewer
 from evals_dagster.execution.stage import now
 from evals_dagster.explaining import questions
@@ -30,7 +30,7 @@ _SAMPLED = 24
 _LEAST_FOR_A_CELL = 1500
 _MOST_CHARACTERS = 100_000
 _RESERVED_TOKENS = 600
-_LASTING_FAILURES = ("grader_unreadable", "grader_refusal", "grader_rejected", "prompt_cut")
+_LASTING_FAILURES = ("grader_unreadable", "grader_refusal")
 
 
 class Explainer:
@@ -123,7 +123,12 @@ class Explainer:
 
     async def _ask(self, reviewer: Reviewer, prompt: Prompt, read: Callable[[str], T]) -> T:
         question = Question(self._endpoint.name, prompt.text, self._thinking, prompt.schema)
-        return await ask_until_readable(reviewer.ask, question, read)
+        try:
+            return await ask_until_readable(reviewer.ask, question, read)
+        except InfrastructureError as error:
+            if error.cause != "prompt_cut":
+                raise
+            raise UsageError(f"{error}; give its `context_window` in models.yaml, to be sent less") from None
 
     def _standing_proposal(self) -> Proposal | None:
         """Causes are kept while any failure that they came from stands, so that counts stay comparable."""

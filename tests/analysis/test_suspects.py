@@ -64,10 +64,11 @@ def test_skipping_a_task_of_a_sample_draws_no_other(project):
 
 def test_one_model_is_one_witness_however_often_it_runs(project):
     with_rows(project, [("a", "1"), ("b", "2"), ("c", "3")])
-    agents = {"x": {"instructions": "Be brief."}, "y": {"instructions": "Be right."}}
+    agents = {"x": {"prompt": "Be brief. {{prompt}}"}, "y": {"prompt": "Be right. {{prompt}}"}}
     project.experiment({"repetitions": 2, "agent": ["x", "y"]}, agents=agents)
     project.server.script = lambda call: {"a": "1", "b": "2", "c": "9"}[call.prompt[-1]]
     assert signs(project) == {}
+    assert project.reduction()["counts"]["failed"] == 4
 
 
 def test_refusals_habits_and_different_mistakes_are_no_agreement(project):
@@ -79,22 +80,22 @@ def test_refusals_habits_and_different_mistakes_are_no_agreement(project):
 
 
 def test_the_report_says_when_the_ranking_rests_on_the_suspects(project):
-    with_rows(project, [(str(n), str(n + 100 * (n < 2))) for n in range(12)])
+    with_rows(project, [(str(n), str(n + 100 * (n < 2))) for n in range(24)])
     project.experiment(THREE)
 
     def script(call):
         n = int(call.prompt)
         if call.model == "alpha":  # It has learnt the dataset by heart, mistakes and all.
-            return "0" if n == 5 else str(n + 100 * (n < 2))
-        return "-1" if call.model == "arbiter" and n in (6, 7) else str(n)
+            return "0" if n in (4, 5) else str(n + 100 * (n < 2))
+        return "-1" if n in {"beta": [3], "arbiter": [6, 7, 8]}[call.model] else str(n)
 
     project.server.script = script
     assert signs(project) == {"sum-1": ["models_agree"], "sum-2": ["models_agree"]}
     without = project.reduction()["without_suspects"]
-    assert [(each["model"], each["pass_rate"]) for each in without["ranking"]] == [
-        ("p/beta", 1),
-        ("p/alpha", 0.9),
-        ("p/arbiter", 0.8),
+    assert [(each["model"], round(22 * each["pass_rate"])) for each in without["ranking"]] == [
+        ("p/beta", 21),
+        ("p/alpha", 20),
+        ("p/arbiter", 19),
     ]
     assert (
         "the ranking would change, to p/beta, p/alpha" in (project.run_directory() / "report.md").read_text()
