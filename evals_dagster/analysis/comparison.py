@@ -66,7 +66,7 @@ class RunComparison(Entry):
     @property
     def answer(self) -> str:
         if self.is_empty:
-            return f"{self.baseline} and {self.candidate} share no scored task of any variant."
+            return f"{_opening(self.baseline)} and {self.candidate} share no scored task of any variant."
         outcomes = [(change.label, outcome_of(change)) for change in self.variants]
         outcomes += [
             (f"{c.label} in {c.metric}", outcome_of(c)) for c in self.metrics if c.metric not in SPENT
@@ -80,7 +80,7 @@ class RunComparison(Entry):
         moved = [
             f"{word} than {self.baseline} for {named(word)}" for word in ("worse", "better") if named(word)
         ]
-        sentences = [f"{self.candidate} is {', and '.join(moved)}."] if moved else []
+        sentences = [f"{_opening(self.candidate)} is {', and '.join(moved)}."] if moved else []
         if doubted := named(w.RESTS_ON_INVALID):
             sentences.append(f"It is undecided for {doubted}: the result depends on the invalid cells.")
         if unclear := named(w.RESTS_ON_UNCLEAR):
@@ -91,6 +91,11 @@ class RunComparison(Entry):
             " ".join(sentences)
             or f"There is no detectable difference between {self.baseline} and {self.candidate}."
         )
+
+
+def _opening(name: str) -> str:
+    """At the start of a sentence. A run id or a level keeps its case."""
+    return name.capitalize() if name.startswith("version ") else name
 
 
 def outcome_of(change: VariantChange | MetricChange | VoteChange) -> str:

@@ -23,7 +23,7 @@ _COLUMN_WIDTH = 40
 
 def comparison_summary(comparison: RunComparison) -> list[str]:
     """The answer, each paired difference, and the tasks that flipped."""
-    lines = [comparison.answer[0].upper() + comparison.answer[1:]]
+    lines = [comparison.answer]
     for rates in comparison.variants:
         lines += [f"  {rates.label}: {_moved(rates)}", *_flipped(rates.flips)]
     for change in (each for each in comparison.metrics if each.metric not in SPENT and each.delta):

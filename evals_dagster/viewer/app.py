@@ -13,7 +13,14 @@ from aiohttp.typedefs import Handler
 
 from evals_dagster.errors import EvalsError, UsageError
 from evals_dagster.project import Project
-from evals_dagster.viewer import cell_pages, dagster_pages, label_pages, project_pages, run_pages
+from evals_dagster.viewer import (
+    cell_pages,
+    comparison_pages,
+    dagster_pages,
+    label_pages,
+    project_pages,
+    run_pages,
+)
 from evals_dagster.viewer.blind import routes as blind_routes
 from evals_dagster.viewer.blind.activities import StartActivity
 from evals_dagster.viewer.blind.invitations import Invitation
@@ -26,6 +33,7 @@ from evals_dagster.web.view_address import HOST, ViewAddress, announced, running
 PAGE_MODULES = (
     project_pages,
     run_pages,
+    comparison_pages,
     cell_pages,
     dagster_pages,
     label_pages,

@@ -18,6 +18,7 @@ from evals_dagster.viewer.index.run_index import RunIndex
 from evals_dagster.viewer.index.summary import status_of, time_left
 from evals_dagster.viewer.pages import RUN, download, in_thread, page, page_of, store_of
 from evals_dagster.viewer.runs import current_index, linked, stamp_of, watching
+from evals_dagster.viewer.versions import listed_versions
 
 CELLS_ON_A_PAGE = 50
 _MOST_CELLS_IN_A_GRID = 2000
@@ -58,6 +59,7 @@ def overview(request: web.Request) -> web.Response:
             running=len(running),
             causes=[(cause, describe(cause), count) for cause, count in queries.cause_counts(index)],
             errors=database.rows(_ERRORS, [_ERRORS_SHOWN]),
+            versions=listed_versions(index.store, status),
             latest=_list(request, index, list(latest), CellFilter(sort="newest")),
             **watching(request, index),
         )

@@ -67,7 +67,7 @@ def test_it_runs_on_each_save_and_survives_a_broken_file_and_a_save_during_a_run
             urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor(CookieJar())
         )
         assert "/experiments/exp/runs/default" in address
-        assert browser.open(address.replace("/experiments/exp/runs/default", "/")).status == 200
+        assert browser.open(address).status == 200
 
         task.write_text(whole[: whole.index("Say")])
         assert "error: tasks/sum/task.yaml" in watcher.until(IDLE)
