@@ -14,12 +14,13 @@ from evals_dagster.analysis.replies import (
 )
 from evals_dagster.analysis.sample import Sample
 from evals_dagster.blame import CAUSES, Cause
-from evals_dagster.records import Check, Result
+from evals_dagster.records import Check
 from evals_dagster.records.migration import invalid_cause
 from evals_dagster.scorers.feedback import NOT_CHECKED, PART_NOT_FOUND, TIMED_OUT
 from evals_dagster.scorers.final_answer import breaks_off
 from evals_dagster.spec.task import Answer, Scorer, Task
 from evals_dagster.stats.records import Labelled, Variant
+from evals_dagster.store.entries import Stored
 from evals_dagster.store.run_store import GRADE, RunStore
 
 CUT_SHORT = ("length", "max_tokens", "model_context_window_exceeded")
@@ -78,7 +79,7 @@ def failures_in(sample: Sample) -> dict[str, Failure]:
 
 
 def cause_counts(
-    results: Iterable[Result], failures: Mapping[str, Failure], labels: Mapping[Variant, str]
+    results: Iterable[Stored], failures: Mapping[str, Failure], labels: Mapping[Variant, str]
 ) -> list[CauseCount]:
     """Of the cells that failed: by variant, and then the commonest first."""
     failed = (result for result in results if result.outcome.status == "fail")
@@ -95,7 +96,7 @@ class CauseFinder:
         self._store = store
         self._checks: dict[str | None, list[tuple[str, Check]]] = {}
 
-    def failure(self, task: Task, result: Result) -> Failure | None:
+    def failure(self, task: Task, result: Stored) -> Failure | None:
         """None unless the cell failed or is invalid."""
         if result.outcome.status == "invalid":
             return Failure(invalid_cause(result.execution.failure_cause))
@@ -119,7 +120,7 @@ class CauseFinder:
                 return found[-1]
         return found[0] if found else Failure(f"{BY_SCORER}check")
 
-    def _failed_checks(self, result: Result) -> list[tuple[str, Check]]:
+    def _failed_checks(self, result: Stored) -> list[tuple[str, Check]]:
         # Many cells have the same grade, so few need reading.
         if (digest := result.artifacts.get(GRADE)) not in self._checks:
             if len(self._checks) > _REMEMBERED_GRADES:
@@ -129,7 +130,7 @@ class CauseFinder:
         return self._checks[digest]
 
 
-def _how_it_ended(result: Result) -> str | None:
+def _how_it_ended(result: Stored) -> str | None:
     execution, stop_reason = result.execution, result.execution.session.stop_reason
     if is_refusal(result):
         return "refused"

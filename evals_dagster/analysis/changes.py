@@ -7,12 +7,13 @@ from typing import NamedTuple
 from evals_dagster.analysis.measures import variant_of
 from evals_dagster.analysis.run import Analysis
 from evals_dagster.analysis.wording import count, listed
-from evals_dagster.records import Outcome, Result
+from evals_dagster.records import Outcome
 from evals_dagster.records.transcript import AttemptStep
 from evals_dagster.spec.fingerprints import still_hold
 from evals_dagster.stats.records import Variant
+from evals_dagster.store.entries import Stored
 
-_RECORDED: dict[str, Callable[[Result], Iterable[str | None]]] = {
+_RECORDED: dict[str, Callable[[Stored], Iterable[str | None]]] = {
     "The served models": lambda result: result.execution.session.response_models,
     "The runners": lambda result: [result.variant.harness],
     "The images": lambda result: [result.container.digest],
@@ -21,7 +22,7 @@ _RECORDED: dict[str, Callable[[Result], Iterable[str | None]]] = {
 }
 
 
-def real_results(run: Analysis) -> list[Result]:
+def real_results(run: Analysis) -> list[Stored]:
     return [] if run.sample.stub else run.sample.valid
 
 
@@ -33,20 +34,20 @@ def tasks_by_variant(run: Analysis) -> dict[Variant, set[str]]:
     return dict(found)
 
 
-def first_results(run: Analysis) -> dict[tuple[str, Variant], Result]:
+def first_results(run: Analysis) -> dict[tuple[str, Variant], Stored]:
     """One for each task and variant, to tell what it was asked and scored by."""
     return {
         (r.experiment.task_id, variant_of(r)): r for r in real_results(run) if r.experiment.repetition == 1
     }
 
 
-def is_asked_alike(first: Result, second: Result) -> bool:
+def is_asked_alike(first: Stored, second: Stored) -> bool:
     return first.generation_hash == second.generation_hash and still_hold(
         first.fingerprints, second.fingerprints
     )
 
 
-def is_scored_alike(first: Result, second: Result) -> bool:
+def is_scored_alike(first: Stored, second: Stored) -> bool:
     """By the same scorers, in the same versions, with the same graders and the same data files."""
     was, now = first.outcome, second.outcome
     return (
@@ -129,7 +130,7 @@ class Request(NamedTuple):
     instructions: str = ""
 
 
-def first_request(run: Analysis, result: Result) -> Request:
+def first_request(run: Analysis, result: Stored) -> Request:
     attempts = [
         step for step in run.evidence.store.transcript(result.cell_id) if isinstance(step, AttemptStep)
     ]

@@ -7,19 +7,20 @@ import numpy as np
 
 from evals_dagster.analysis.measures import Metrics, variant_of
 from evals_dagster.analysis.sample import Sample
-from evals_dagster.records import Grade, Result
+from evals_dagster.records import Grade
 from evals_dagster.scorers.labels import label_given
 from evals_dagster.spec.figures import Figure
 from evals_dagster.spec.task import Task
 from evals_dagster.stats.classification import Answer, Classified, Measure
 from evals_dagster.stats.readings import Readings
 from evals_dagster.stats.records import Variant
+from evals_dagster.store.entries import Stored
 
 
 def task_figures(sample: Sample) -> Metrics:
     tasks = {task.id: task for task in sample.evidence.plan.tasks if task.figures}
     figures: dict[str, Figure] = {}
-    cells: dict[tuple[str, Variant], list[tuple[Result, Figure, str | None]]] = defaultdict(list)
+    cells: dict[tuple[str, Variant], list[tuple[Stored, Figure, str | None]]] = defaultdict(list)
     for result in sample.counted if tasks else ():
         if task := tasks.get(result.experiment.task_id):
             has_answer = result.execution.agent_status == "completed" and result.outcome.status != "invalid"

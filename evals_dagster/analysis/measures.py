@@ -8,10 +8,11 @@ from itertools import islice
 
 import pandas as pd
 
-from evals_dagster.records import Measure, Result
+from evals_dagster.records import Measure
 from evals_dagster.spec.task import Task
 from evals_dagster.stats.readings import Readings
 from evals_dagster.stats.records import SPENT, Variant, VariantEntry
+from evals_dagster.store.entries import Stored
 
 CellMetrics = dict[str, dict[str, Measure]]
 """By cell id and name."""
@@ -27,13 +28,13 @@ _COLUMNS = {
 _ROWS_AT_ONCE = 5000
 
 
-def variant_of(result: Result) -> Variant:
+def variant_of(result: Stored) -> Variant:
     variant = result.variant
     model = sys.intern(f"{variant.provider}/{variant.requested_model}")  # Frames hold it for every cell.
     return Variant(model, variant.thinking, variant.agent, variant.mode)
 
 
-def is_refusal(result: Result) -> bool:
+def is_refusal(result: Stored) -> bool:
     return result.execution.session.stop_reason in ("refusal", "content_filter")
 
 
@@ -61,7 +62,7 @@ def _scorers_by_task(tasks: Iterable[Task]) -> dict[str, object]:
     return {task.id: tuple((each.name, each.type) for each in task.all_scorers) for task in tasks}
 
 
-def scores_due(tasks: Iterable[Task], results: Collection[Result]) -> dict[str, set[str]]:
+def scores_due(tasks: Iterable[Task], results: Collection[Stored]) -> dict[str, set[str]]:
     """By task, the scores that any answer got there or, if none got any, on tasks with the same scorers."""
     scorers = _scorers_by_task(tasks)
     given: dict[str, set[str]] = defaultdict(set)
@@ -79,7 +80,7 @@ def _share(value: float) -> Measure:
     return Measure(value=value or 0.0, better="higher")  # The cache takes -0.0 for 0.0.
 
 
-def scorers_metrics(tasks: Collection[Task], results: Collection[Result]) -> CellMetrics:
+def scorers_metrics(tasks: Collection[Task], results: Collection[Stored]) -> CellMetrics:
     """By cell id, for the valid ones. A score is a share of its maximum, and a cell that fails without it has 0."""
     due = scores_due(tasks, results)
     # For these, 0 is not the worst.
@@ -99,7 +100,7 @@ def scorers_metrics(tasks: Collection[Task], results: Collection[Result]) -> Cel
 
 
 def metrics_due_to_invalid(
-    tasks: Iterable[Task], results: Collection[Result], given: CellMetrics
+    tasks: Iterable[Task], results: Collection[Stored], given: CellMetrics
 ) -> CellMetrics:
     """For each invalid cell, the metrics that others got on its task or else on tasks with the same scorers.
 
@@ -119,7 +120,7 @@ def metrics_due_to_invalid(
     return {cell_id: seen[task] or seen[scorers.get(task)] for cell_id, task in tasks_of.items()}
 
 
-def metrics_frame(results: Iterable[Result], metrics: CellMetrics) -> pd.DataFrame:
+def metrics_frame(results: Iterable[Stored], metrics: CellMetrics) -> pd.DataFrame:
     rows = _rows(results, metrics)
     frames: list[pd.DataFrame] = []
     # In pieces, since rows take four times the memory of the frame.
@@ -128,7 +129,7 @@ def metrics_frame(results: Iterable[Result], metrics: CellMetrics) -> pd.DataFra
     return pd.concat(frames, ignore_index=True)
 
 
-def _rows(results: Iterable[Result], metrics: CellMetrics) -> Iterator[tuple[object, ...]]:
+def _rows(results: Iterable[Stored], metrics: CellMetrics) -> Iterator[tuple[object, ...]]:
     """For each cell that `metrics` has: its id, task, levels, repetition and `stub`, then a metric and its fields."""
     for result in (each for each in results if each.cell_id in metrics):
         about, session = result.experiment, result.execution.session

@@ -17,10 +17,10 @@ from evals_dagster.analysis.measures import (
 )
 from evals_dagster.analysis.scorer_audit import RunLabels
 from evals_dagster.analysis.votes import votes_frame
-from evals_dagster.records import Result
 from evals_dagster.spec.copies import originals_of_copies
 from evals_dagster.stats.records import SPENT
 from evals_dagster.stats.tallies import AXES
+from evals_dagster.store.entries import Stored
 from evals_dagster.store.evidence import Evidence
 
 
@@ -29,9 +29,9 @@ class Sample:
     evidence: Evidence
     planned: Set[str]
     """The ids of the cells that the run should have. A stopping rule's skipped cells are not among them."""
-    outputs: Mapping[str, Result]
+    outputs: Mapping[str, Stored]
     """By cell id, graded or not."""
-    results: Mapping[str, Result]
+    results: Mapping[str, Stored]
     """The outputs that are graded or invalid."""
     stub: bool
     """Stub records never mix with real ones: they are counted only in a run that has no real cell."""
@@ -63,7 +63,7 @@ class Sample:
         return cls._of(evidence, outputs, graded)
 
     @classmethod
-    def _of(cls, evidence: Evidence, outputs: Mapping[str, Result], results: Mapping[str, Result]) -> Self:
+    def _of(cls, evidence: Evidence, outputs: Mapping[str, Stored], results: Mapping[str, Stored]) -> Self:
         plan, stub = evidence.plan, bool(outputs) and all(result.run.stub for result in outputs.values())
         metrics, due = scorers_metrics(plan.tasks, results.values()), {}
         if evidence.rules.invalid_cannot_decide:
@@ -76,12 +76,12 @@ class Sample:
         return replace(self, planned=self.planned - cell_ids, outputs=outputs, results=results)
 
     @cached_property
-    def counted(self) -> list[Result]:
+    def counted(self) -> list[Stored]:
         """Invalid ones included."""
         return [result for result in self.results.values() if result.run.stub == self.stub]
 
     @cached_property
-    def valid(self) -> list[Result]:
+    def valid(self) -> list[Stored]:
         return [result for result in self.counted if result.outcome.status != "invalid"]
 
     @cached_property
@@ -89,7 +89,7 @@ class Sample:
         unchecked = {task.id for task in self.evidence.plan.tasks if not task.is_scored}
         must_survive = self.evidence.rules.invalid_cannot_decide
 
-        def row(result: Result) -> tuple[object, ...]:
+        def row(result: Stored) -> tuple[object, ...]:
             task, outcome, session = result.experiment.task_id, result.outcome, result.execution.session
             # On a task with no check an agent can fail but never pass, so such a task stays out of pass rates.
             is_unscored = (

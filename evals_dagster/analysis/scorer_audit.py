@@ -13,9 +13,10 @@ from pydantic import Field
 from evals_dagster.analysis.wording import listed, shortened
 from evals_dagster.labelling.queue import Labelled as LabelledAnswer
 from evals_dagster.labelling.queue import labelled, queue_of, random_sample
-from evals_dagster.records import LabelValue, RaterKind, Result
+from evals_dagster.records import LabelValue, RaterKind
 from evals_dagster.stats.intervals import clustered_rate
 from evals_dagster.stats.records import Entry, Labelled, Rate, Variant
+from evals_dagster.store.entries import Stored
 from evals_dagster.store.evidence import Evidence
 from evals_dagster.store.standing import scorers_digest
 
@@ -88,7 +89,7 @@ class RunLabels:
             found.append(cls(kind, every[kind], counted, others, are_enough))
         return next((each for each in found if each.are_enough), found[0])
 
-    def added_to(self, cells: pd.DataFrame, results: Mapping[str, Result]) -> pd.DataFrame:
+    def added_to(self, cells: pd.DataFrame, results: Mapping[str, Stored]) -> pd.DataFrame:
         """The columns that make the statistics correct by labels."""
         if not self.are_enough:
             return cells
@@ -133,7 +134,7 @@ class RunLabels:
         return [_audit(variant, name, found[variant], tuned[variant]) for variant, name in names.items()]
 
 
-def _is_held_out(answer: LabelledAnswer, result: Result) -> bool:
+def _is_held_out(answer: LabelledAnswer, result: Stored) -> bool:
     return all(label.scorers_digest == scorers_digest(result) for label in answer.labels)
 
 

@@ -10,8 +10,8 @@ from evals_dagster.analysis.changes import first_request, first_results, is_aske
 from evals_dagster.analysis.comparison import RunComparison, compare, matched
 from evals_dagster.analysis.measures import variant_of
 from evals_dagster.analysis.run import Analysis
-from evals_dagster.records import Result
 from evals_dagster.stats.records import Entry, Figure, Variant
+from evals_dagster.store.entries import Stored
 
 _TASKS_SEARCHED = 20
 """How many of a variant's edited tasks are opened to find an example of the edit."""
@@ -123,16 +123,16 @@ def _loss(task: ChangedTask) -> float:
     return abs(task.candidate_value - task.baseline_value) * (1 if task.outcome == "worse" else -1)
 
 
-def _by_variant(run: Analysis) -> dict[Variant, dict[str, list[Result]]]:
-    found: dict[Variant, dict[str, list[Result]]] = defaultdict(lambda: defaultdict(list))
+def _by_variant(run: Analysis) -> dict[Variant, dict[str, list[Stored]]]:
+    found: dict[Variant, dict[str, list[Stored]]] = defaultdict(lambda: defaultdict(list))
     for result in real_results(run):
         task = result.experiment.task_id
         found[variant_of(result)][run.sample.originals.get(task, task)].append(result)
     return found
 
 
-def _example(run: Analysis, results: list[Result], metric: str, *, highest: bool) -> str:
-    def value(result: Result) -> float:
+def _example(run: Analysis, results: list[Stored], metric: str, *, highest: bool) -> str:
+    def value(result: Stored) -> float:
         if metric == w.PASS_RATE:
             return result.outcome.status == "pass"
         measure = run.sample.metrics[result.cell_id].get(metric)
@@ -162,8 +162,8 @@ def _prompt_diffs(before: Analysis, after: Analysis) -> list[PromptDiff]:
     ]
 
 
-def _firsts(run: Analysis) -> Mapping[Variant, Mapping[str, Result]]:
-    found: dict[Variant, dict[str, Result]] = defaultdict(dict)
+def _firsts(run: Analysis) -> Mapping[Variant, Mapping[str, Stored]]:
+    found: dict[Variant, dict[str, Stored]] = defaultdict(dict)
     for (task, variant), result in first_results(run).items():
         found[variant][task] = result
     return found

@@ -6,12 +6,12 @@ from statistics import fmean
 
 from evals_dagster.analysis.measures import Metrics, is_refusal, scores_due, variant_of
 from evals_dagster.analysis.sample import Sample
-from evals_dagster.records import Result
 from evals_dagster.stats.gate import solo_curves
 from evals_dagster.stats.metrics import summary
 from evals_dagster.stats.pass_rates import variant_summaries
 from evals_dagster.stats.records import Variant, VariantEntry
 from evals_dagster.stats.tallies import Tally
+from evals_dagster.store.entries import Stored
 
 
 def variant_entries(
@@ -39,7 +39,7 @@ def variant_entries(
         )
 
 
-def _mean_scores(results: Iterable[Result], due: Mapping[str, set[str]]) -> dict[str, float]:
+def _mean_scores(results: Iterable[Stored], due: Mapping[str, set[str]]) -> dict[str, float]:
     """Partial credit, averaged within a task first. A cell without a score that is due has 0 of it."""
     by_task, shares = defaultdict(list), defaultdict(list)
     for result in results:

@@ -195,7 +195,7 @@ def _by_model(target: Target, evidence: Evidence, name: str, thinking: Thinking,
     endpoint = endpoint_named(target.plan, target.project.directory, name)
     rater = LabelRater(id=endpoint.name, kind="model")
     cells = list(islice(unlabelled(evidence, "model", rater), count))
-    if any(evidence.cheapest_outputs[cell.id].run.stub for cell in cells):
+    if any(evidence.entries[cell.id].run.stub for cell in cells):
         raise UsageError(
             "these answers are stubs, so labelling them would be paid for nothing; `evals run` first"
         )

@@ -11,14 +11,14 @@ from functools import lru_cache
 
 from pydantic_core import from_json, to_json
 
-from evals_dagster.engine.versions import bundle_version
 from evals_dagster.errors import EvalsError
 from evals_dagster.execution.snapshot import SNAPSHOT, snapshot_digest
-from evals_dagster.provenance.bundles import open_cell, pack_cell
+from evals_dagster.provenance.bundles import pack_cell, read_cell
 from evals_dagster.provenance.cell_checks import CellCheck, Run, own_loop
 from evals_dagster.provenance.snapshot import TaskReader, read_snapshot, restore_plan
 from evals_dagster.spec.cells import Cell, expand
 from evals_dagster.spec.digest import digest_bytes
+from evals_dagster.store.entries import result_digest
 from evals_dagster.store.published import BUNDLE_SUFFIX
 from evals_dagster.store.run_store import RunStore
 
@@ -65,12 +65,11 @@ def _bundled(
     for cell_id, task_id in task_ids.items():
         if (cell := cells.of_task(task_id).get(cell_id)) and (result := store.result(cell_id)):
             with suppress(EvalsError):
-                data = pack_cell(store, result)
-                opened = open_cell(cell_id, data)
+                data = pack_cell(opened := read_cell(store, result))
                 CellCheck(cell, opened, run).run()
                 if may_write:
                     store.published.place(cell_id + BUNDLE_SUFFIX, data)
-                yield cell_id, bundle_version(opened.result), digest_bytes(data), opened.size
+                yield cell_id, result_digest(result), digest_bytes(data), opened.size
 
 
 if __name__ == "__main__":

@@ -7,11 +7,13 @@ from pathlib import Path
 from evals_dagster.engine.context import Context, StageRequest
 from evals_dagster.engine.events import WHOLE, CaughtUp, Checked, Event, Made, StageStarted
 from evals_dagster.engine.outcomes import Outcome
-from evals_dagster.engine.versions import bundle_version, skipped
+from evals_dagster.engine.versions import skipped
 from evals_dagster.errors import EvalsError
-from evals_dagster.provenance.bundles import bundle_cell, open_cell, pack_cell
-from evals_dagster.records import Result
+from evals_dagster.provenance.bundles import bundle_cell, open_cell, pack_cell, read_cell
+from evals_dagster.spec.cells import Cell
 from evals_dagster.spec.digest import digest_bytes
+from evals_dagster.store.entries import result_digest
+from evals_dagster.store.evidence import Evidence
 
 BUNDLES_VALID = "bundles_valid"
 _VERSIONS = "bundle-versions"
@@ -28,22 +30,23 @@ def cell_bundles(context: Context, request: StageRequest) -> Generator[Event]:
         return
     versions, cells = {}, evidence.plan.cells
     for cell_id in filter(cells.__contains__, request.among(context.plan.cells)):
-        if (result := evidence.output_of(cells[cell_id])) is None:
+        if (entry := evidence.outputs.get(cell_id)) is None:
             continue
-        version = versions[cell_id] = bundle_version(result)
-        if all_current or _is_bundled(context, result, version):
+        version = versions[cell_id] = entry.digest
+        if all_current or _is_bundled(context, evidence, cells[cell_id], version):
             finished[cell_id] = version
         elif not restore:
             due[cell_id] = version
     if request.keys is None:
         store.index.remember(_VERSIONS, evidence.outputs_digest, versions)
     yield StageStarted("cell_bundles", request.id, list(due), finished)
-    waiting = iter(due.items())
+    waiting = iter(due)
     while batch := list(islice(waiting, _BATCH)):
         made = []
-        for cell_id, version in batch:
+        for cell_id in batch:
             context.raise_if_cancelled()
             if result := evidence.output_of(cells[cell_id]):
+                version = result_digest(result)
                 context.bundled[cell_id] = version, bundle_cell(store, result).digest
                 made.append(Made(cell_id, version))
         store.files.flush()  # Whoever reads the events may look for these bundles from another process.
@@ -56,15 +59,21 @@ def cell_bundles(context: Context, request: StageRequest) -> Generator[Event]:
     )
 
 
-def _is_bundled(context: Context, result: Result, version: str) -> bool:
-    if (stored := context.store.published.cell_bundle(result.cell_id)) is None:
+def _is_bundled(context: Context, evidence: Evidence, cell: Cell, version: str) -> bool:
+    if (stored := context.store.published.cell_bundle(cell.id)) is None:
         return False
     if context.options.restore:  # An earlier release may have written the same result in other bytes.
-        return open_cell(result.cell_id, stored).result == result
+        return result_digest(open_cell(cell.id, stored).result) == version
     known = version, digest_bytes(stored)
-    if context.bundled.get(result.cell_id) != known and stored != pack_cell(context.store, result):
-        return False
-    context.bundled[result.cell_id] = known
+    if context.bundled.get(cell.id) != known:
+        result = evidence.output_of(cell)
+        if (
+            not result
+            or result_digest(result) != version
+            or stored != pack_cell(read_cell(context.store, result))
+        ):
+            return False
+        context.bundled[cell.id] = known
     return True
 
 

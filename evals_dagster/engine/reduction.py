@@ -10,9 +10,8 @@ from evals_dagster.engine.checks import checks_for
 from evals_dagster.engine.context import Context, StageRequest
 from evals_dagster.engine.events import WHOLE, Checked, Event, Made, StageStarted
 from evals_dagster.engine.outcomes import Outcome
-from evals_dagster.engine.versions import reports_version
 from evals_dagster.errors import EvalsError, UsageError
-from evals_dagster.provenance.freshness import Freshness
+from evals_dagster.provenance.freshness import Freshness, reports_digest
 from evals_dagster.store.published import FIGURES, PAGES
 from evals_dagster.store.run_store import RunStore
 
@@ -25,7 +24,7 @@ if TYPE_CHECKING:
 def reduction(context: Context, request: StageRequest) -> Generator[Event]:
     freshness, published = context.freshness(), context.store.published
     if not request.renew and (files := freshness.current_reports()):
-        version = reports_version(files)
+        version = reports_digest(files)
         if outcome := Outcome.of_version(published, "reports_checked", version):
             yield StageStarted("reduction", request.id, (), {WHOLE: version})
             yield from outcome.events()
@@ -36,7 +35,7 @@ def reduction(context: Context, request: StageRequest) -> Generator[Event]:
         check.__name__: check(freshness.evidence, reports.reduction) for check in checks_for(context.plan)
     }
     outcome = Outcome(
-        Made(WHOLE, reports_version(reports.files), _facts(reports.reduction)),
+        Made(WHOLE, reports_digest(reports.files), _facts(reports.reduction)),
         [Checked(name, each.passed, each.summary, each.details) for name, each in found.items() if each],
     )
     if not context.options.restore:

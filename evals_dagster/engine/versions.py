@@ -1,9 +1,9 @@
 """Versions: each changes when the stored files of a cell, a pair or the reports do."""
 
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable
 
 from evals_dagster.engine.events import SKIPPED
-from evals_dagster.records import Preference, Result, Verdict
+from evals_dagster.records import Preference, Verdict
 from evals_dagster.spec.digest import digest_bytes, digest_of, short
 from evals_dagster.spec.plan import Plan
 from evals_dagster.store.entries import Stored
@@ -24,15 +24,6 @@ def verdicts_version(verdicts: Iterable[Verdict]) -> str:
 
 def preferences_version(run_id: str, preferences: Iterable[Preference]) -> str:
     return version_of(run_id, sorted(preference.model_dump_json() for preference in preferences))
-
-
-def bundle_version(result: Result) -> str:
-    """The result names each other file of the bundle by its digest."""
-    return version_of(result.model_dump_json())
-
-
-def reports_version(files: Mapping[str, bytes]) -> str:
-    return digest_of({name: digest_bytes(data) for name, data in files.items()})
 
 
 def plan_version(plan: Plan) -> str:

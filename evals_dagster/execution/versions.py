@@ -58,7 +58,7 @@ def enter_version(
                 EndedVersion(
                     number=number,
                     plan=latest and latest.name,
-                    tasks=sorted({entry.task_id for entry in own}),
+                    tasks=sorted({entry.experiment.task_id for entry in own}),
                     results_digest=results_digest(own),
                     carried=sorted(kept),
                 )

@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from evals_dagster.records import Check, Result
+from evals_dagster.records import Check
 from evals_dagster.records.transcript import AttemptStep, CodeStep
 from evals_dagster.scorers.feedback import WRONG, shortened
 from evals_dagster.spec.cells import Cell
+from evals_dagster.store.entries import Stored
 from evals_dagster.store.run_store import RunStore
 from evals_dagster.views.text import common_length
 
@@ -44,14 +45,14 @@ def one_line(text: str) -> str:
     return " ".join(text.split())
 
 
-def is_an_agents_pass(cell: Cell, result: Result) -> bool:
+def is_an_agents_pass(cell: Cell, result: Stored) -> bool:
     """Whether it passed with tools at hand. A model that can only reply has nothing to tamper with."""
     has_toolbox = cell.task.dialogue is not None and cell.task.dialogue.toolbox is not None
     could_act = result.container.isolation != "no-tools" or cell.task.environment is not None or has_toolbox
     return result.outcome.status == "pass" and could_act
 
 
-def cell_text(store: RunStore, cell: Cell, result: Result) -> CellText:
+def cell_text(store: RunStore, cell: Cell, result: Stored) -> CellText:
     """`evals verify` finds stored quotes in it, so its texts may grow but not change."""
     task, answer, has_failed = cell.task, store.answer(result), result.outcome.status == "fail"
     steps = "\n\n".join(_steps(store, cell.id, answer.text))
@@ -87,7 +88,7 @@ def _steps(store: RunStore, cell_id: str, answer: str) -> Iterator[str]:
             yield from (f"It called {call.name}: {call.arguments}" for call in message.tool_calls)
 
 
-def _verdicts(result: Result, failed: Sequence[Check]) -> Iterator[str]:
+def _verdicts(result: Stored, failed: Sequence[Check]) -> Iterator[str]:
     execution = result.execution
     if execution.agent_status != "completed":
         yield f"The attempt ended as {execution.agent_status}. {execution.agent_error or ''}"

@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 
 from evals_dagster.judging.masking import Masker, names_of
 from evals_dagster.kinds.viewing import views_of
-from evals_dagster.records import Comparison, Result, Side
+from evals_dagster.records import Comparison, Side
 from evals_dagster.spec.cells import Cell
 from evals_dagster.spec.digest import digest_of, short
 from evals_dagster.spec.pairs import Pair
 from evals_dagster.spec.plan import Plan
 from evals_dagster.spec.task import Answer, Task
+from evals_dagster.store.entries import Stored
 from evals_dagster.store.evidence import Evidence
 from evals_dagster.store.standing import judged_inputs, material_digest
 from evals_dagster.views.blocks import Diff, Text, View, attached, blind, media_in, reworded
@@ -91,7 +92,7 @@ def material_now(evidence: Evidence, pair: Pair) -> Material | None:
     return None
 
 
-def _material(evidence: Evidence, pair: Pair, left: Result, right: Result) -> Material:
+def _material(evidence: Evidence, pair: Pair, left: Stored, right: Stored) -> Material:
     task, results = pair.left.task, (left, right)
     mask = masker_for(evidence.plan, {pair.left: left, pair.right: right})
     views = [blind(view) for view in views_of(evidence.store, ((task, result) for result in results))]
@@ -113,7 +114,7 @@ def _material(evidence: Evidence, pair: Pair, left: Result, right: Result) -> Ma
     )
 
 
-def masker_for(plan: Plan, results: Mapping[Cell, Result]) -> Masker:
+def masker_for(plan: Plan, results: Mapping[Cell, Stored]) -> Masker:
     """For answers to one task."""
     served = (model for result in results.values() for model in result.execution.session.response_models)
     return Masker(names_of(plan.endpoints.values(), served), results, next(iter(results)).task.prompt)
@@ -144,7 +145,7 @@ def answer_parts(task: Task, answer: Answer, view: View, inputs: Collection[str]
     return parts
 
 
-def _parts(evidence: Evidence, pair: Pair, result: Result, view: View) -> dict[str, View]:
+def _parts(evidence: Evidence, pair: Pair, result: Stored, view: View) -> dict[str, View]:
     inputs = judged_inputs(evidence.plan, pair)
     parts = answer_parts(pair.left.task, evidence.store.answer(result), view, inputs)
     if "evaluator_summary" in inputs:

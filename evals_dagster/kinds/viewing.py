@@ -5,9 +5,9 @@ from functools import cache
 
 from evals_dagster.errors import UsageError
 from evals_dagster.kinds.base import TaskKind, kind_named
-from evals_dagster.records import Result
 from evals_dagster.spec.files import Tree
 from evals_dagster.spec.task import Answer, Task
+from evals_dagster.store.entries import Stored
 from evals_dagster.store.run_store import CHECK_FILES, RunStore
 from evals_dagster.views.blocks import Text, View
 from evals_dagster.views.text import text_of
@@ -15,7 +15,7 @@ from evals_dagster.views.text import text_of
 _Viewer = Callable[[Task, Answer, Tree], View]
 
 
-def views_of(store: RunStore, cells: Iterable[tuple[Task, Result]]) -> list[View]:
+def views_of(store: RunStore, cells: Iterable[tuple[Task, Stored]]) -> list[View]:
     """An empty view for each cell whose kind has none, or is not installed."""
     viewer_of = cache(_viewer_of)
     return [
@@ -42,7 +42,7 @@ def _installed(name: str) -> TaskKind | None:
         return None
 
 
-def _view(viewer: _Viewer, store: RunStore, task: Task, result: Result) -> View:
+def _view(viewer: _Viewer, store: RunStore, task: Task, result: Stored) -> View:
     names = (name for name in result.artifacts if name.startswith(CHECK_FILES))
     files = Tree.of({name.removeprefix(CHECK_FILES): store.artifact(result, name) or b"" for name in names})
     answer = store.answer(result)

@@ -49,7 +49,7 @@ def agreements(evidence: Evidence, before: Verdicts | None = None) -> list[Agree
     found = []
     for kind in ("person", "model"):
         decided = [each for each in labelled(evidence, kind).values() if each.passed is not None]
-        stored = {each.cell.id: evidence.cheapest_outputs[each.cell.id] for each in decided}
+        stored = {each.cell.id: evidence.entries[each.cell.id] for each in decided}
         now = {
             name: result.outcome.status == "pass"
             for name, result in stored.items()

@@ -37,7 +37,7 @@ def save_marks(evidence: Evidence, rater: LabelRater, marks: Iterable[Mark]) -> 
         source = "queue" if last and last.value and last.source == "queue" else mark.source
         if last and (last.value, last.note, last.source) == (mark.value, note, source):
             continue
-        result = evidence.cheapest_outputs[mark.cell_id]
+        result = evidence.entries[mark.cell_id]
         added.append(
             Label(
                 **mark._asdict() | {"note": note, "source": source},

@@ -99,7 +99,7 @@ class PooledSqliteEventLogStorage(SqliteEventLogStorage):
             {
                 **shared,
                 "event": text,
-                "timestamp": self._event_insert_timestamp(event),
+                "timestamp": self._event_insert_timestamp(event),  # type: ignore[no-untyped-call]
                 "partition": event.get_dagster_event().partition or None,
             }
             for event, text in zip(events, serialized(events), strict=True)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from evals_dagster import __version__
-from evals_dagster.records import Result, Usage, total_cost
+from evals_dagster.records import Usage, total_cost
 from evals_dagster.records.transcript import AttemptStep
 from evals_dagster.spec.cells import Cell
 from evals_dagster.spec.digest import short
@@ -15,6 +15,7 @@ from evals_dagster.spec.media import PICTURE_TYPES, named_as
 from evals_dagster.spec.messages import Message, ToolCall, from_openai
 from evals_dagster.spec.parts import Media, media_in_tree
 from evals_dagster.spec.task import Task
+from evals_dagster.store.entries import Stored
 from evals_dagster.store.evidence import Evidence
 
 Json = dict[str, Any]
@@ -32,7 +33,7 @@ def _path_of(media: Media) -> str:
     return named_as(f"media/{short(media.digest, 16)}", media.media_type)
 
 
-def trajectory(evidence: Evidence, cell: Cell, result: Result) -> Json:
+def trajectory(evidence: Evidence, cell: Cell, result: Stored) -> Json:
     """Where a mode made several attempts, each is a subagent's trajectory, and the cell's own hands in the answer."""
     attempts: dict[int, list[AttemptStep]] = {}
     for step in evidence.store.transcript(cell.id):

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from evals_dagster import limits
-from evals_dagster.provenance.archive import BundleError, pack, unpack
+from evals_dagster.provenance.archive import BundleError, check_paths, pack, unpack
 from evals_dagster.records import Result
 from evals_dagster.spec.digest import digest_bytes
 from evals_dagster.store.atomic import read_whole, record_bytes
@@ -50,14 +50,19 @@ class CheckedCells:
     """By cell id."""
 
 
-def pack_cell(store: RunStore, result: Result) -> bytes:
-    files = {artifact: store.artifact(result, artifact) or b"" for artifact in result.artifacts}
-    files[RESULT] = record_bytes(result)
-    return pack(result.cell_id + BUNDLE_SUFFIX, files, limits.CELL_BUNDLE_BYTES)
+def read_cell(store: RunStore, result: Result) -> OpenedCell:
+    """What `open_cell` would find in its bundle."""
+    check_paths(result.cell_id + BUNDLE_SUFFIX, {RESULT, *result.artifacts})
+    return OpenedCell(result, {name: store.artifact(result, name) or b"" for name in result.artifacts})
+
+
+def pack_cell(cell: OpenedCell) -> bytes:
+    files = {**cell.files, RESULT: record_bytes(cell.result)}
+    return pack(cell.result.cell_id + BUNDLE_SUFFIX, files, limits.CELL_BUNDLE_BYTES)
 
 
 def bundle_cell(store: RunStore, result: Result) -> Bundle:
-    return place(store, result.cell_id + BUNDLE_SUFFIX, pack_cell(store, result))
+    return place(store, result.cell_id + BUNDLE_SUFFIX, pack_cell(read_cell(store, result)))
 
 
 def place(store: RunStore, name: str, data: bytes) -> Bundle:

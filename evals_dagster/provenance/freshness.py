@@ -37,7 +37,7 @@ class Freshness:
     """The digest of the reports, if this process has rendered them from it."""
 
     def __post_init__(self) -> None:
-        self.evidence.outputs_digest  # noqa: B018  Before anything reads the outputs themselves.
+        self.evidence.entries  # noqa: B018  Now, so that they are of the revision that the caller has just noted.
 
     def current_reports(self) -> dict[str, bytes] | None:
         """The stored ones, if they are up to date."""

@@ -7,6 +7,7 @@ from pydantic import ConfigDict, Field
 
 from evals_dagster import __version__, limits
 from evals_dagster.build import build_digest
+from evals_dagster.errors import EvalsError
 from evals_dagster.execution.snapshot import EXPERIMENT
 from evals_dagster.provenance.archive import pack
 from evals_dagster.provenance.bundles import bundle_cell, place
@@ -18,8 +19,9 @@ from evals_dagster.provenance.signing import (
     sign,
     statement_about,
 )
-from evals_dagster.records import Record, Result
+from evals_dagster.records import Record
 from evals_dagster.spec.digest import digest_bytes
+from evals_dagster.store.entries import result_digest
 from evals_dagster.store.ledger import ledger_bytes
 from evals_dagster.store.published import BUNDLE_SUFFIX, ENVELOPE, LEDGER_PREFIX, MANIFEST, RUN_BUNDLE
 
@@ -66,7 +68,7 @@ def bundle_run(freshness: Freshness, signing_key: Path | None) -> tuple[str, str
 
             store.published.save_reports(reports := render_reports(evidence))
             freshness.note_reports(reports)
-        digests = {r.cell_id + BUNDLE_SUFFIX: _bundled(freshness, r) for r in evidence.outputs.values()}
+        digests = {name + BUNDLE_SUFFIX: _bundled(freshness, name) for name in evidence.outputs}
         archive = pack(RUN_BUNDLE, specs | reports, limits.RUN_BUNDLE_BYTES)
         digests[RUN_BUNDLE] = place(store, RUN_BUNDLE, archive).digest
         store.published.withdraw_all_but(digests)
@@ -99,9 +101,14 @@ def bundle_ledger(freshness: Freshness) -> None:
             freshness.evidence.store.published.place(LEDGER_PREFIX + name, ledger_bytes(charges))
 
 
-def _bundled(freshness: Freshness, result: Result) -> str:
+def _bundled(freshness: Freshness, cell_id: str) -> str:
     """The digest of the cell's bundle, which is made unless this command's is still in its place."""
-    store, made = freshness.evidence.store, freshness.bundled.get(result.cell_id)
-    if made and made == store.published.digest_of(result.cell_id + BUNDLE_SUFFIX):
+    evidence, made = freshness.evidence, freshness.bundled.get(cell_id)
+    if made and made == evidence.store.published.digest_of(cell_id + BUNDLE_SUFFIX):
         return made
-    return bundle_cell(store, result).digest
+    result = evidence.output_of(evidence.plan.cells[cell_id])
+    if result is None or result_digest(result) != evidence.outputs[cell_id].digest:
+        raise EvalsError(
+            f"another command changed the cell {cell_id} while this one bundled it; bundle again"
+        )
+    return bundle_cell(evidence.store, result).digest

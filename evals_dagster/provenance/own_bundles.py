@@ -11,7 +11,7 @@ from evals_dagster.provenance.bundles import CheckedCells, open_cell
 from evals_dagster.provenance.cell_checks import CellCheck, own_loop
 from evals_dagster.provenance.freshness import Freshness
 from evals_dagster.provenance.listing import check_listing, read_archive, read_manifest
-from evals_dagster.provenance.record_checks import check_comparisons, check_lock_claim, checked_locks
+from evals_dagster.provenance.record_checks import check_lock_claim, check_records, checked_locks
 from evals_dagster.provenance.snapshot import TaskReader, read_snapshot
 from evals_dagster.store.published import BUNDLE_SUFFIX, RUN_BUNDLE
 
@@ -48,7 +48,7 @@ def are_as_made(
                 CellCheck(cell, opened := open_cell(name, archive), run).run()
                 size += opened.size
             check_lock_claim(cell, result, locks)
-    check_comparisons(evidence)
+    check_records(evidence)
     return size <= limits.BUNDLES_BYTES
 
 

@@ -7,13 +7,14 @@ from evals_dagster.judging.prompt import parse_presentation
 from evals_dagster.judging.verdicts import agreed
 from evals_dagster.provenance.archive import BundleError
 from evals_dagster.provenance.bundles import parsed
-from evals_dagster.records import Comparison, Presentation, Result, Verdict
+from evals_dagster.records import Comparison, Presentation, Verdict
 from evals_dagster.scorers.lenient_json import UnreadableJson
 from evals_dagster.spec.cells import Cell
 from evals_dagster.spec.digest import digest_bytes, short
 from evals_dagster.spec.lock import Lock
 from evals_dagster.spec.pairs import Pair
 from evals_dagster.spec.plan import Judge, Plan
+from evals_dagster.store.entries import Stored
 from evals_dagster.store.evidence import Evidence
 from evals_dagster.store.preregistration import listed
 
@@ -31,7 +32,7 @@ def checked_locks(plan: Plan, files: Mapping[str, bytes]) -> dict[str, Lock]:
     return locks
 
 
-def check_lock_claim(cell: Cell, result: Result, locks: Mapping[str, Lock]) -> None:
+def check_lock_claim(cell: Cell, result: Stored, locks: Mapping[str, Lock]) -> None:
     if (digest := result.run.lock_digest) is None:
         return
     if digest not in locks:
@@ -43,7 +44,13 @@ def check_lock_claim(cell: Cell, result: Result, locks: Mapping[str, Lock]) -> N
         raise BundleError(f"the cell {cell.id} claims to be preregistered, but ran in another image")
 
 
-def check_comparisons(evidence: Evidence) -> None:
+def check_records(evidence: Evidence) -> None:
+    """Those beside the cells."""
+    _check_comparisons(evidence)
+    _check_explanations(evidence)
+
+
+def _check_comparisons(evidence: Evidence) -> None:
     pairs, judges = evidence.plan.pairs, {judge.id: judge for judge in evidence.plan.judges}
     for verdict in evidence.verdicts:
         pair, judge = pairs.get(verdict.pair_id), judges.get(verdict.judge.id)
@@ -59,7 +66,7 @@ def check_comparisons(evidence: Evidence) -> None:
             )
 
 
-def check_explanations(evidence: Evidence) -> None:
+def _check_explanations(evidence: Evidence) -> None:
     for each in (each for each in evidence.explanations if each.finding or each.quote):
         result = evidence.outputs[each.cell_id]
         is_of_its_kind = (each.about == "failure") == (result.outcome.status == "fail")

@@ -25,6 +25,7 @@ from evals_dagster.scorers.base import SCORERS, Question
 from evals_dagster.scorers.grade import apply, grade_by, scored_as
 from evals_dagster.spec.experiment import Container
 from evals_dagster.spec.task import Answer, Scorer, Task
+from evals_dagster.store.entries import CellEntry
 from evals_dagster.store.evidence import Evidence
 from evals_dagster.store.run_store import GRADE, GRADER_CALLS
 
@@ -66,7 +67,7 @@ def lacking_extras(evidence: Evidence) -> list[str]:
     return sorted(extra for extra in needed if extra and extras.missing_from(extra))
 
 
-def graded_at(place: Place, evidence: Evidence) -> list[Result]:
+def graded_at(place: Place, evidence: Evidence) -> list[CellEntry]:
     """The results that rest on a scorer which can be run again there."""
     return [
         result
@@ -114,7 +115,7 @@ def regrade(evidence: Evidence, sandbox_name: str) -> None:
     if not (results := graded_at("sandbox", evidence)):
         return
     engine, problems = cache(connect_to_engine), []
-    by_image: dict[tuple[str, str | None], list[Result]] = {}
+    by_image: dict[tuple[str, str | None], list[CellEntry]] = {}
     for result in results:
         own = evidence.plan.cells[result.cell_id].sandbox
         by_image.setdefault((own.image, own.digest), []).append(result)
@@ -143,14 +144,14 @@ def _sandbox(opening: Callable[[str], Sandbox], name: str, recorded: str | None)
     return sandbox
 
 
-async def _problems(evidence: Evidence, results: list[Result], sandbox: Sandbox) -> list[str]:
+async def _problems(evidence: Evidence, results: list[CellEntry], sandbox: Sandbox) -> list[str]:
     waiting, problems = iter(results), []
 
     async def work() -> None:
-        for result in waiting:
-            cell = evidence.plan.cells[result.cell_id]
-            recorded = evidence.store.grade(result)
-            assert recorded
+        for entry in waiting:
+            cell = evidence.plan.cells[entry.cell_id]
+            result, recorded = evidence.output_of(cell), evidence.store.grade(entry)
+            assert result and recorded
             try:
                 calls = evidence.store.artifact(result, GRADER_CALLS) or b""
                 graded = await regraded(

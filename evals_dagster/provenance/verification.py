@@ -23,9 +23,8 @@ from evals_dagster.provenance.listing import (
 )
 from evals_dagster.provenance.manifest import RECORD_DIRECTORIES, Manifest
 from evals_dagster.provenance.record_checks import (
-    check_comparisons,
-    check_explanations,
     check_lock_claim,
+    check_records,
     checked_locks,
 )
 from evals_dagster.provenance.regrading import graded_at, lacking_extras, regrade
@@ -121,8 +120,7 @@ def opened_bundles(
             _check_cell_set(evidence.plan, manifest, whole=True)
         if strays := sorted(records.keys() - records_of(evidence).keys()):
             raise BundleError(f"{RUN_BUNDLE}: {strays[0]} does not fit its schema, or is not of these cells")
-        check_comparisons(evidence)
-        check_explanations(evidence)
+        check_records(evidence)
         from evals_dagster.report.writing import render_reports  # Slow to import; damage is named without it.
 
         fresh = render_reports(evidence)

@@ -97,6 +97,10 @@ class Outcome(Record):
         description="By scorer, as in its check. An edit to one of them outdates the grade.",
     )
 
+    def status_word(self, *, is_graded: bool) -> str:
+        """The status, with a cell that awaits grading told apart from one that has nothing to grade it."""
+        return "ungraded" if self.status == "unscored" and not is_graded else self.status
+
     @property
     def sandbox_option(self) -> str | None:
         """As `--sandbox` names it."""

@@ -105,9 +105,4 @@ class Result(Record):
 
     @property
     def status_word(self) -> str:
-        """The status, with a cell that awaits grading told apart from one that has nothing to grade it."""
-        return (
-            "ungraded"
-            if self.grading_hash is None and self.outcome.status == "unscored"
-            else self.outcome.status
-        )
+        return self.outcome.status_word(is_graded=self.grading_hash is not None)

@@ -6,7 +6,7 @@ from typing import Any
 
 from evals_dagster.analysis.wording import count
 from evals_dagster.kinds.viewing import views_of
-from evals_dagster.records import Preference, Result, Verdict
+from evals_dagster.records import Preference, Verdict
 from evals_dagster.report.cell_blocks import (
     TextBlock,
     grade_blocks,
@@ -15,6 +15,7 @@ from evals_dagster.report.cell_blocks import (
     task_blocks,
     transcript_blocks,
 )
+from evals_dagster.store.entries import Stored
 from evals_dagster.store.evidence import Evidence
 from evals_dagster.store.run_store import GRADE, PATCH
 from evals_dagster.views.blocks import Diff, View, attached, media_in
@@ -135,7 +136,7 @@ def _views(evidence: Evidence) -> tuple[dict[str, Any], str]:
     }, embedded.left_out
 
 
-def _diff(evidence: Evidence, result: Result) -> View:
+def _diff(evidence: Evidence, result: Stored) -> View:
     patch = (evidence.store.artifact(result, PATCH) or b"").decode(errors="replace").encode()
     return [Diff(_cut(readable(patch), _LONGEST), title="Diff")]
 

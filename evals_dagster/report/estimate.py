@@ -12,13 +12,14 @@ from pydantic import BaseModel
 from evals_dagster.analysis.wording import labels
 from evals_dagster.execution.needs import need_of
 from evals_dagster.execution.options import Options
-from evals_dagster.records import Result, Session, Usage
+from evals_dagster.records import Session, Usage
 from evals_dagster.spec.cells import Cell, Variant
 from evals_dagster.spec.plan import Judge, Plan
 from evals_dagster.spec.providers import Endpoint
 from evals_dagster.stats import records
 from evals_dagster.stats.contrasts import paired_t
 from evals_dagster.stats.forecasts import Range, detectable_difference, mean_to_come
+from evals_dagster.store.entries import Stored
 from evals_dagster.store.evidence import Evidence
 from evals_dagster.store.run_store import RunStore
 from evals_dagster.store.standing import is_generated
@@ -94,7 +95,7 @@ def estimate(plan: Plan, store: RunStore, reuse: Sequence[RunStore] = ()) -> Est
     )
 
 
-_Results = list[tuple[Evidence, Result]]
+_Results = list[tuple[Evidence, Stored]]
 
 
 def _results_seen(cells: Sequence[Cell], runs: Sequence[Evidence]) -> tuple[_Results, bool]:
@@ -142,7 +143,7 @@ def _was_made(cell: Cell, sources: Sequence[RunStore]) -> bool:
     )
 
 
-def _amounts(run: Evidence, result: Result, unit: str) -> _Seen:
+def _amounts(run: Evidence, result: Stored, unit: str) -> _Seen:
     """With the calls of its grader and of its simulated user."""
     session, helping = result.execution.session, run.helping_calls(result)
     if result.variant.harness == "recorded":

@@ -15,12 +15,13 @@ from evals_dagster.analysis.votes import shown_lengths
 from evals_dagster.labelling.queue import random_sample
 from evals_dagster.planning.loading import load_plan
 from evals_dagster.project import Project
-from evals_dagster.records import Grade, Preference, RaterKind, Result, Verdict
+from evals_dagster.records import Grade, Preference, RaterKind, Verdict
 from evals_dagster.records.explanations import Explanation
 from evals_dagster.spec.cells import Cell
 from evals_dagster.spec.pairs import Pair
 from evals_dagster.stats.records import Metric
 from evals_dagster.stats.vote_records import Votes
+from evals_dagster.store.entries import Stored
 from evals_dagster.store.evidence import Evidence
 from evals_dagster.store.run_store import RunStore
 
@@ -191,7 +192,7 @@ def _figure_rows(run: Analysis) -> Iterator[dict[str, object]]:
             yield row(f"corrected_{metric}", rate.corrected.win_rate, rate.decisive) | whose
 
 
-def error_of(result: Result) -> str | None:
+def error_of(result: Stored) -> str | None:
     return result.execution.infrastructure_error or result.execution.agent_error
 
 

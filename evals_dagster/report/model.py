@@ -1,7 +1,8 @@
 """results.json. The statistics in it are the models of `stats.records`."""
 
+from dataclasses import dataclass, field
 from operator import not_
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -20,9 +21,9 @@ from evals_dagster.stats.records import (
     GroupEntry,
     Interval,
     Labelled,
-    Levels,
     MetricDifference,
     Ranking,
+    Variant,
     VariantEntry,
 )
 from evals_dagster.stats.vote_records import Agreement, HeadToHead, JudgeAudit, Strength, WinRate
@@ -42,7 +43,12 @@ class Score(Entry):
     max: Figure
 
 
-class CellEntry(Levels):
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CellEntry:  # Not a model, which would take five times the memory for every cell.
+    model: str
+    thinking: str
+    agent: str
+    mode: str
     cell_id: str
     task: str
     repetition: int
@@ -51,16 +57,22 @@ class CellEntry(Levels):
     refused: bool = False
     failure_class: str | None = None
     agent_status: str | None = None
-    failure_cause: Cause | None = Field(None, exclude_if=lambda cause: cause is None)
-    cause: str | None = Field(None, exclude_if=not_, description="Why it failed or is invalid.")
+    failure_cause: Annotated[Cause | None, Field(exclude_if=not_)] = None
+    cause: Annotated[str | None, Field(exclude_if=not_, description="Why it failed or is invalid.")] = None
     error: str | None = None
-    scores: dict[str, Score] = {}
-    metrics: dict[str, Figure] = Field({}, description="Those that its scorers gave.")
+    scores: dict[str, Score] = field(default_factory=dict)
+    metrics: Annotated[dict[str, Figure], Field(description="Those that its scorers gave.")] = field(
+        default_factory=dict
+    )
     tokens: int | None = None
     cost_usd: Figure | None = None
     seconds: Figure | None = None
     retries: int = 0
     tries: int = 0
+
+    @property
+    def variant(self) -> Variant:
+        return Variant(self.model, self.thinking, self.agent, self.mode)
 
 
 class Counts(Entry):

@@ -10,20 +10,20 @@ from evals_dagster.analysis.versions import exposure
 from evals_dagster.analysis.wording import count, listed
 from evals_dagster.blame import explain_invalid
 from evals_dagster.planning.consistency import design_warnings
-from evals_dagster.records import Result
 from evals_dagster.report.appendix import agent_failure
 from evals_dagster.report.explanations import cheating_lines
 from evals_dagster.report.model import Notice, Reduction
 from evals_dagster.report.suspects import suspects_line
 from evals_dagster.spec.experiment import DEFAULT_IMAGE
 from evals_dagster.stats.records import MOST_GROUP_LEVELS
+from evals_dagster.store.entries import Stored
 from evals_dagster.store.evidence import Evidence
 from evals_dagster.store.standing import outdated_scorers
 
 _Notices = Iterator[tuple[str, str]]
 
 _ENDINGS = ("timeout", "budget_exhausted", "error")
-_OF_CELLS: tuple[tuple[str, Callable[[Result], object], str], ...] = (
+_OF_CELLS: tuple[tuple[str, Callable[[Stored], object], str], ...] = (
     (
         "recorded",
         lambda result: result.variant.harness == "recorded",

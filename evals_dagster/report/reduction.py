@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
 
 from evals_dagster.analysis.measures import is_refusal
 from evals_dagster.analysis.run import Analysis
@@ -11,13 +13,12 @@ from evals_dagster.report.agents import agent_settings
 from evals_dagster.report.course import stopped_of
 from evals_dagster.report.findings import findings
 from evals_dagster.report.frames import error_of
-from evals_dagster.report.model import CellEntry, Counts, JudgeEntry, Reduction
+from evals_dagster.report.model import CellEntry, Counts, JudgeEntry, Reduction, Score
 from evals_dagster.report.notices import notices
 from evals_dagster.report.provenance import claim_boundary, provenance
 from evals_dagster.spec.cells import Cell
 from evals_dagster.spec.task import Task
 from evals_dagster.stats.vote_records import JudgeAudit
-from evals_dagster.store.compacting import compact
 from evals_dagster.store.evidence import Evidence
 
 _ERROR_CHARACTERS = 500
@@ -107,7 +108,7 @@ def _judges(run: Analysis) -> list[JudgeEntry]:
 
 def _cell(run: Analysis, cell: Cell) -> CellEntry:
     evidence, metrics = run.evidence, run.sample.metrics.get(cell.id, {})
-    entry: dict[str, object] = {
+    entry: dict[str, Any] = {
         "cell_id": cell.id,
         "task": cell.task.id,
         "repetition": cell.repetition,
@@ -129,11 +130,27 @@ def _cell(run: Analysis, cell: Cell) -> CellEntry:
             "tries": result.execution.tries,
         }
     if result := evidence.results.get(cell.id):
-        entry |= {"failure_class": result.outcome.failure_class, "scores": result.outcome.scores}
-        entry["metrics"] = {name: measure.value for name, measure in metrics.items()}
+        entry |= {
+            "failure_class": result.outcome.failure_class,
+            "scores": _scores(*((name, s.value, s.max) for name, s in result.outcome.scores.items())),
+            "metrics": _metrics(*((name, measure.value) for name, measure in metrics.items())),
+        }
     if failure := run.failures.get(cell.id):
         entry["cause"] = failure.cause
-    return compact(CellEntry.model_validate(entry))
+    return CellEntry(**entry)
+
+
+# Most cells have the same few scores and metrics, and then share them.
+
+
+@lru_cache(maxsize=1024)
+def _scores(*scores: tuple[str, float, float]) -> dict[str, Score]:
+    return {name: Score(value=value, max=most) for name, value, most in scores}
+
+
+@lru_cache(maxsize=1024)
+def _metrics(*values: tuple[str, float]) -> dict[str, float]:
+    return dict(values)
 
 
 def _counts(run: Analysis, cells: Sequence[CellEntry]) -> Counts:

@@ -1,79 +1,176 @@
-"""A cell's entry in the index: enough of its result to tell where it stands, under the same names."""
+"""A cell's entry: all that its result says, under the same names, in a fifth of the memory.
 
+The index stores entries, and whoever needs every cell of a run holds them in place of results.
+"""
+
+import sys
 from functools import lru_cache
-from typing import Any, NamedTuple
+from operator import attrgetter
+from typing import Any, Literal, NamedTuple
+
+from pydantic_core import from_json, to_json
 
 from evals_dagster.blame import Cause
-from evals_dagster.records import ContainerInfo, Outcome, Record, Result, VariantInfo
-from evals_dagster.spec.digest import digest_bytes, short
+from evals_dagster.records import ContainerInfo, Outcome, Record, Result, Reuse, Usage, VariantInfo
+from evals_dagster.records.replies import AgentStatus
+from evals_dagster.records.runs import Address
+from evals_dagster.spec.digest import digest_of, short
+from evals_dagster.spec.prices import Price
 
 
-class _Run(Record):
+class _Run(NamedTuple):
     id: str
-    stub: bool = False
-    lock_digest: str | None = None
-    version: int = 1
+    origin: str
+    stub: bool
+    dagster_run_id: str | None
+    harness_version: str
+    started_at: str
+    finished_at: str
+    lock_digest: str | None
+    redrawn: int
+    version: int
+    reused: Reuse | None
 
 
-class _Execution(Record):
-    agent_status: str
-    failure_cause: Cause | None = None
+class _Experiment(NamedTuple):
+    id: str
+    kind: str
+    task_id: str
+    repetition: int
 
 
-class _Traits(Record):
-    """What many cells have in common, and so is parsed once."""
+class _Usage(NamedTuple):
+    input: int | None
+    output: int | None
+    cache_read: int | None
+    cache_write: int | None
+    total_tokens: int | None
+    long_calls: Any
+    cache_write_1h: int
 
-    run: _Run
-    variant: VariantInfo
-    container: ContainerInfo
-    execution: _Execution
-    outcome: Outcome
-    fingerprints: dict[str, str] = {}
-    grading_fingerprints: dict[str, str] = {}
+    def cost(self, price: Price | None) -> float | None:
+        return Usage(**self._asdict()).cost(price) if price else None
+
+
+class _Session(NamedTuple):
+    cost_usd: float | None
+    stop_reason: str | None
+    wall_clock_seconds: float | None
+    attempts: int
+    calls: int
+    retries: int
+    prompt_truncated: bool
+    tool_errors: int
+    usage: _Usage
+    response_models: list[str]
+
+
+class _Execution(NamedTuple):
+    agent_status: AgentStatus | Literal["not_run"]
+    agent_error: str | None
+    infrastructure_error: str | None
+    tries: int
+    failure_cause: Cause | None
+    rerun_can_help: bool
+    session: _Session
 
 
 class CellEntry(NamedTuple):
-    cell_id: str
     digest: str
-    """Of result.json, which holds the digest of each other file."""
+    """See `result_digest`."""
+    cell_id: str
     spec_hash: str
     generation_hash: str
     grading_hash: str | None
     output_digest: str
-    finished_at: str
-    task_id: str
+    artifacts_json: str
     run: _Run
-    variant: VariantInfo
-    container: ContainerInfo
+    experiment: _Experiment
     execution: _Execution
     outcome: Outcome
-    """Without its metrics."""
+    variant: VariantInfo
+    container: ContainerInfo
+    answered_at: list[Address]
     fingerprints: dict[str, str]
     grading_fingerprints: dict[str, str]
 
+    @property
+    def artifacts(self) -> dict[str, str]:
+        artifacts: dict[str, str] = from_json(self.artifacts_json)
+        return artifacts
+
+    @property
+    def status_word(self) -> str:
+        return self.outcome.status_word(is_graded=self.grading_hash is not None)
+
 
 Stored = Result | CellEntry
-"""Either serves to tell whether a cell stands."""
-
-_TRAITS: Any = dict.fromkeys(_Traits.model_fields, True) | {
-    "run": set(_Run.model_fields),
-    "execution": set(_Execution.model_fields),
-    "outcome": set(Outcome.model_fields) - {"metrics"},
-}
 
 
-def row_of(result: Result, data: bytes) -> list[Any]:
-    """The entry as the index stores it."""
-    hashes = result.spec_hash, result.generation_hash, result.grading_hash, result.output_digest
-    traits = result.model_dump_json(include=_TRAITS, exclude_defaults=True)
-    digest, task_id = short(digest_bytes(data), 32), result.experiment.task_id
-    return [result.cell_id, digest, *hashes, result.run.finished_at, task_id, traits]
+class _Setting(Record):
+    """What most cells of a variant have in common, so that their entries share one copy."""
+
+    variant: VariantInfo
+    container: ContainerInfo
+    answered_at: list[Address] = []
+    fingerprints: dict[str, str] = {}
+    grading_fingerprints: dict[str, str] = {}
 
 
-def entry_of(row: list[Any]) -> CellEntry:
-    return CellEntry(*row[:-1], *_parsed(row[-1]))
+def result_digest(result: Result) -> str:
+    """Of the whole cell, since a result names each other file by its digest."""
+    return short(digest_of(result.model_dump_json()), 32)
+
+
+def entry_of(result: Result) -> CellEntry:
+    return entry_from(row_of(result))
+
+
+# A row is an entry as plain JSON values. The fields that are left out here come last, and are added below.
+_HASHES = attrgetter("cell_id", "spec_hash", "generation_hash", "grading_hash", "output_digest")
+_RUN = attrgetter(*_Run._fields[:-1])
+_EXPERIMENT = attrgetter(*_Experiment._fields)
+_EXECUTION = attrgetter(*_Execution._fields[:-1])
+_SESSION = attrgetter(*_Session._fields[:-2])
+_SETTING = set(_Setting.model_fields)
+_USAGE = attrgetter(*_Usage._fields)
+
+
+def row_of(result: Result) -> tuple[Any, ...]:
+    run, session = result.run, result.execution.session
+    return (
+        (result_digest(result), *_HASHES(result), to_json(result.artifacts).decode()),
+        _RUN(run),
+        run.reused and run.reused.model_dump(),
+        _EXPERIMENT(result.experiment),
+        _EXECUTION(result.execution),
+        _SESSION(session),
+        _USAGE(session.usage),
+        session.response_models,
+        sys.intern(result.outcome.model_dump_json(exclude_defaults=True)),
+        sys.intern(result.model_dump_json(include=_SETTING, exclude_defaults=True)),
+    )
+
+
+def entry_from(row: Any) -> CellEntry:
+    own, run, reused, experiment, execution, session, usage, models, outcome, setting = row
+    return CellEntry._make(
+        (
+            *own,
+            _Run._make((*run, reused and Reuse(**reused))),
+            _Experiment._make(experiment),
+            _Execution._make((*execution, _Session._make((*session, _Usage._make(usage), models)))),
+            _outcome(outcome),
+            *_setting(setting),
+        )
+    )
 
 
 @lru_cache(maxsize=4096)
-def _parsed(traits: str) -> tuple[Any, ...]:
-    return tuple(vars(_Traits.model_validate_json(traits)).values())
+def _outcome(text: str) -> Outcome:
+    return Outcome.model_validate_json(text)
+
+
+@lru_cache(maxsize=4096)
+def _setting(text: str) -> tuple[Any, ...]:
+    return tuple(vars(_Setting.model_validate_json(text)).values())

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
-from typing import cast
 
 from pydantic import ValidationError
 
@@ -20,8 +19,7 @@ from evals_dagster.spec.lock import Lock
 from evals_dagster.spec.pairs import Pair
 from evals_dagster.spec.plan import Judge, Plan
 from evals_dagster.stats.rules import RULES, Rules
-from evals_dagster.store.compacting import compact
-from evals_dagster.store.entries import CellEntry, Stored
+from evals_dagster.store.entries import CellEntry, Stored, entry_of
 from evals_dagster.store.ledger import Charge, prices_digest
 from evals_dagster.store.run_store import GRADER_CALLS, RunStore
 from evals_dagster.store.standing import (
@@ -58,7 +56,7 @@ class Evidence:
 
     @cached_property
     def entries(self) -> Mapping[str, CellEntry]:
-        """By cell id, the index's entries of the `outputs`. Far cheaper to read than those."""
+        """The `outputs` as they are stored: at the prices and under the lock of their day."""
         cells = self.plan.cells
         stored = ((name, entry) for name, entry in self._stored.items() if name in cells)
         return {name: entry for name, entry in stored if is_generated(cells[name], entry)}
@@ -69,31 +67,33 @@ class Evidence:
 
     @cached_property
     def outputs_digest(self) -> str:
-        """Changes whenever the `outputs` do. Take it before them: a write in between then only makes it miss."""
+        """Changes whenever the `outputs` do."""
         digests = [entry.digest for entry in self.entries.values()]
         return digest_of(digests, self.reprice and prices_digest(self.plan), sorted(self.lock_digests))
 
     @property
-    def _standing(self) -> Mapping[str, Stored]:
-        """The outputs, or their entries if only those were read so far."""
-        return self.entries if "entries" in vars(self) and "outputs" not in vars(self) else self.outputs
-
-    @property
     def lock_digests(self) -> set[str]:
         """Of the locks that the outputs were made under, and that the plan still keeps to."""
-        named = set(filter(None, (each.run.lock_digest for each in self._standing.values())))
+        named = set(filter(None, (each.run.lock_digest for each in self.entries.values())))
         return named - self._broken_locks
 
     @cached_property
-    def outputs(self) -> Mapping[str, Result]:
+    def outputs(self) -> Mapping[str, CellEntry]:
         """By cell id, in the plan's order: every result whose output stands, graded or not."""
-        for name in ("entries", "_stored"):  # The outputs say all that these do, and need their memory.
-            vars(self).pop(name, None)
-        found = (self.output_of(cell) for cell in self.plan.cells.values())
-        return {result.cell_id: compact(result) for result in found if result}
+        found = (self._up_to_date(self.plan.cells[name], entry) for name, entry in self.entries.items())
+        return {entry.cell_id: entry for entry in found if entry}
+
+    def _up_to_date(self, cell: Cell, entry: CellEntry) -> CellEntry | None:
+        has_new_price = self._follows_prices(cell) and _differs(
+            entry.execution.session.cost_usd, self._cost(cell, entry)
+        )
+        if not has_new_price and entry.run.lock_digest not in self._broken_locks:
+            return entry
+        result = self.output_of(cell)
+        return entry_of(result) if result else None
 
     @cached_property
-    def results(self) -> Mapping[str, Result]:
+    def results(self) -> Mapping[str, CellEntry]:
         """The outputs whose grade stands too, and the `invalid` cells. All other cells count as missing."""
         cells = self.plan.cells
         return {
@@ -107,7 +107,7 @@ class Evidence:
         """By pair id, the material digest of each pair that can be compared."""
         digests = {}
         for pair in self.plan.pairs.values():
-            left, right = self._standing.get(pair.left.id), self._standing.get(pair.right.id)
+            left, right = self.entries.get(pair.left.id), self.entries.get(pair.right.id)
             if left and right and "invalid" not in (left.outcome.status, right.outcome.status):
                 digests[pair.id] = material_digest(self.plan, pair, left, right)
         return digests
@@ -126,15 +126,10 @@ class Evidence:
     def preferences(self) -> list[Preference]:
         return self.standing(self.store.preferences())
 
-    @property
-    def cheapest_outputs(self) -> Mapping[str, Stored]:
-        """The outputs if they were read already, or else their entries."""
-        return self.outputs if "outputs" in vars(self) else self.entries
-
     @cached_property
     def answers(self) -> Mapping[str, str]:
         """By cell id, in the plan's order: the digest of each answer that can be labelled."""
-        stored = self.cheapest_outputs
+        stored = self.entries
         return {
             name: answer_digest(each) for name, each in stored.items() if each.outcome.status != "invalid"
         }
@@ -151,7 +146,7 @@ class Evidence:
 
     def standing_explanations(self, given: Iterable[Explanation]) -> list[Explanation]:
         """Those of cells as the run now holds them, by model and cell."""
-        found = ((each, self.cheapest_outputs.get(each.cell_id)) for each in given)
+        found = ((each, self.entries.get(each.cell_id)) for each in given)
         standing = (each for each, result in found if result and explained_digest(result) == each.digest)
         return sorted(standing, key=lambda each: (each.model, each.cell_id))
 
@@ -169,14 +164,16 @@ class Evidence:
         return self.store.ledger(self.plan).totals(reprice=self.reprice, damaged=self.store.unreadable)
 
     def output_of(self, cell: Cell) -> Result | None:
-        if known := vars(self).get("outputs", {}).get(cell.id):
-            return cast(Result, known)
+        """The whole result, as it is in the store now."""
         result = self.store.result(cell.id)
         if result is None or not is_generated(cell, result):
             return None
-        # A grade that rests on the cost keeps it, until `to_grade` has brought both up to date.
-        result = self.priced(cell, result) if self.reprice and not _limits_cost(cell) else result
+        result = self.priced(cell, result) if self._follows_prices(cell) else result
         return result.without_lock() if result.run.lock_digest in self._broken_locks else result
+
+    def _follows_prices(self, cell: Cell) -> bool:
+        """A grade that rests on the cost keeps it, until `to_grade` has brought both up to date."""
+        return self.reprice and not _limits_cost(cell)
 
     def status_of(self, cell_id: str) -> str:
         if result := self.results.get(cell_id):
@@ -213,7 +210,7 @@ class Evidence:
             return priced.model_copy(update={"grading_hash": None})
         return result
 
-    def priced(self, cell: Cell, result: Result) -> Result:
+    def _cost(self, cell: Cell, result: Stored) -> float | None:
         session = result.execution.session
         if cell.variant.has_one_model:
             costs = [session.usage.cost(cell.variant.endpoint.model.price)] if session.attempts else []
@@ -221,7 +218,11 @@ class Evidence:
             costs = [self.cost_of_step(step) for step in self._calls(cell.id) if step.role == "agent"]
             # A resumed cell may have left stored attempts unused.
             costs = costs if len(costs) == session.attempts else [session.cost_usd]
-        if not _differs(session.cost_usd, cost := total_cost(costs)):
+        return total_cost(costs)
+
+    def priced(self, cell: Cell, result: Result) -> Result:
+        session = result.execution.session
+        if not _differs(session.cost_usd, cost := self._cost(cell, result)):
             return result
         execution = result.execution.model_copy(
             update={"session": session.model_copy(update={"cost_usd": cost})}
@@ -231,7 +232,7 @@ class Evidence:
     def cost_of_step(self, step: CallStep) -> float | None:
         return step.cost(self.plan.endpoints)
 
-    def helping_calls(self, result: Result) -> list[CallStep]:
+    def helping_calls(self, result: Stored) -> list[CallStep]:
         """Those of a cell's graders and of its simulated user, which are no part of its own usage."""
         steps = [
             *self.store.transcript(result.cell_id),
@@ -267,7 +268,7 @@ class Evidence:
         return [p for p in preferences if self.materials.get(p.pair_id) == p.comparison.material_digest]
 
     def is_stub(self, pair: Pair) -> bool:
-        return any(self._standing[cell.id].run.stub for cell in (pair.left, pair.right))
+        return any(self.entries[cell.id].run.stub for cell in (pair.left, pair.right))
 
 
 def _limits_cost(cell: Cell) -> bool:

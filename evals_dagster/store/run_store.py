@@ -17,7 +17,7 @@ from evals_dagster.spec.names import checked_run_id, directory_name
 from evals_dagster.spec.task import Answer
 from evals_dagster.store.atomic import record_bytes
 from evals_dagster.store.base import CopyOf, Store, awaited, find
-from evals_dagster.store.entries import CellEntry, entry_of, row_of
+from evals_dagster.store.entries import CellEntry, Stored, entry_from, row_of
 from evals_dagster.store.history import HISTORY
 from evals_dagster.store.in_flight import charge_abandoned_calls
 from evals_dagster.store.journal import TRANSCRIPT, Journal
@@ -130,11 +130,11 @@ class RunStore(RecordStore):
         if cell_ids is not None:
             stored = list(filter(set(stored).__contains__, cell_ids))
         rows = self.index.summaries("cells", (f"cells/{cell_id}/{RESULT}" for cell_id in stored), self._row)
-        return {key.split("/")[1]: entry_of(row) for key, row in rows.items()}
+        return {key.split("/")[1]: entry_from(row) for key, row in rows.items()}
 
-    def _row(self, key: str, data: bytes) -> list[Any] | None:
+    def _row(self, key: str, data: bytes) -> tuple[Any, ...] | None:
         try:
-            return row_of(Result.model_validate_json(data), data)
+            return row_of(Result.model_validate_json(data))
         except ValidationError:
             self.unreadable.add(self.files.where(key))
             return None
@@ -150,12 +150,12 @@ class RunStore(RecordStore):
     def result(self, cell_id: str) -> Result | None:
         return self._read(Result, f"cells/{cell_id}/{RESULT}")
 
-    def artifact(self, result: Result, name: str) -> bytes | None:
+    def artifact(self, result: Stored, name: str) -> bytes | None:
         """None if the cell has no such file. Raises if the file is not what the result recorded."""
-        if name not in result.artifacts:
+        if (digest := result.artifacts.get(name)) is None:
             return None
         data = self._cell_file(result.cell_id, name)
-        if data is None or digest_bytes(data) != result.artifacts[name]:
+        if data is None or digest_bytes(data) != digest:
             place = self.files.where(f"cells/{result.cell_id}/{name}")
             raise EvalsError(
                 f"{place} is missing or was changed after the cell ran; "
@@ -167,11 +167,11 @@ class RunStore(RecordStore):
         data = self.files.get(f"cells/{cell_id}/{name}", size=size)
         return None if data is None else data.decode(errors="ignore").replace("\0", "")
 
-    def answer(self, result: Result) -> Answer:
+    def answer(self, result: Stored) -> Answer:
         names = (name for name in result.artifacts if name in (OUTPUT, PATCH, DATA) or name.startswith(_MADE))
         return answer_in({name: self.artifact(result, name) or b"" for name in names})
 
-    def grade(self, result: Result) -> Grade | None:
+    def grade(self, result: Stored) -> Grade | None:
         data = self.artifact(result, GRADE)
         return Grade.model_validate_json(data) if data else None
 

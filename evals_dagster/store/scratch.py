@@ -11,9 +11,8 @@ from evals_dagster import limits
 from evals_dagster.errors import EvalsError
 from evals_dagster.records import Result
 from evals_dagster.store.atomic import record_bytes
-from evals_dagster.store.compacting import compact
-from evals_dagster.store.entries import CellEntry, entry_of, row_of
-from evals_dagster.store.run_store import RunStore
+from evals_dagster.store.entries import CellEntry, entry_of
+from evals_dagster.store.run_store import RESULT, RunStore
 
 
 class ScratchStore(RunStore):
@@ -23,9 +22,9 @@ class ScratchStore(RunStore):
         super().__init__(directory)
         self._directory = directory
         self._spool = spool
-        self._results: dict[str, Result] = {}
+        self._entries: dict[str, CellEntry] = {}
         self._bounds: dict[str, tuple[int, ...]] = {}
-        """By cell id, where in the spool each file that its result names begins, and where the last ends."""
+        """By cell id, where in the spool its result and each file that it names begin, and where the last ends."""
 
     def add_records(self, files: Mapping[str, bytes]) -> None:
         """Those that a run exported."""
@@ -37,25 +36,27 @@ class ScratchStore(RunStore):
 
     def add_cell(self, result: Result, files: Mapping[str, bytes]) -> None:
         self._ensure_room(files)
-        self._results[result.cell_id] = compact(result)
+        self._entries[result.cell_id] = entry_of(result)
         start = self._spool.tell()
-        sizes = (self._spool.write(files[name]) for name in result.artifacts)
+        sizes = map(self._spool.write, [record_bytes(result), *(files[name] for name in result.artifacts)])
         self._bounds[result.cell_id] = tuple(accumulate(sizes, initial=start))
 
     def cell_ids(self) -> list[str]:
-        return sorted(self._results)
+        return sorted(self._entries)
 
     def result(self, cell_id: str) -> Result | None:
-        return self._results.get(cell_id)
+        data = self._cell_file(cell_id, RESULT)
+        return Result.model_validate_json(data) if data else None
 
     def entries(self, cell_ids: Iterable[str] | None = None) -> dict[str, CellEntry]:
-        found = map(self.result, self.cell_ids() if cell_ids is None else cell_ids)
-        return {each.cell_id: entry_of(row_of(each, record_bytes(each))) for each in found if each}
+        wanted = self.cell_ids() if cell_ids is None else cell_ids
+        return {cell_id: self._entries[cell_id] for cell_id in wanted if cell_id in self._entries}
 
     def _cell_file(self, cell_id: str, name: str) -> bytes | None:
-        if (result := self.result(cell_id)) is None or name not in result.artifacts:
+        names = [RESULT, *entry.artifacts] if (entry := self._entries.get(cell_id)) else []
+        if name not in names:
             return None
-        place = list(result.artifacts).index(name)
+        place = names.index(name)
         start, end = self._bounds[cell_id][place : place + 2]
         self._spool.flush()
         return os.pread(self._spool.fileno(), end - start, start)

@@ -1,6 +1,6 @@
 """versions/: a run's results as they stood before each edit."""
 
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Iterator, Set
 from contextlib import suppress
 from functools import cached_property
 from typing import TypeVar
@@ -13,8 +13,7 @@ from evals_dagster.records.versions import EndedVersion
 from evals_dagster.spec.digest import digest_bytes, digest_of, short
 from evals_dagster.store.atomic import record_bytes
 from evals_dagster.store.base import Store
-from evals_dagster.store.compacting import compact
-from evals_dagster.store.entries import CellEntry, Stored, entry_of, row_of
+from evals_dagster.store.entries import CellEntry, Stored, entry_of, result_digest
 from evals_dagster.store.run_store import RESULT, RunStore
 
 VERSIONS = "versions"
@@ -80,7 +79,7 @@ def tasks_seen(runs: Iterable[RunStore]) -> set[str]:
     """Those that any version of these runs has a result for."""
     seen: set[str] = set()
     for run in runs:
-        seen.update(entry.task_id for entry in run.entries().values() if is_real(entry))
+        seen.update(entry.experiment.task_id for entry in run.entries().values() if is_real(entry))
         seen.update(task for version in Versions(run.files).ended() for task in version.tasks)
     return seen
 
@@ -114,7 +113,7 @@ class VersionStore(RunStore):
             raise UsageError(f"{files.where(_key(number))} is missing or damaged; choose another version")
         self.version = version
         self._carried: Set[str] = versions.carried_into(number)
-        self._found: dict[str, tuple[Result | None, list[str]]] = {}
+        self._found: dict[str, tuple[CellEntry | None, list[str]]] = {}
 
     def __str__(self) -> str:
         return f"version {self.version.number} of {self.files.where()}"
@@ -125,14 +124,18 @@ class VersionStore(RunStore):
     @cached_property
     def _cell_ids(self) -> list[str]:
         stored = {*super().cell_ids(), *self._history.names()}
-        return sorted(filter(self.result, stored))
+        return sorted(self.entries(stored))
 
     def result(self, cell_id: str) -> Result | None:
-        return self._find(cell_id)[0]
+        entry, _ = self._find(cell_id)
+        results = (self._read(Result, f"{folder}/{RESULT}") for folder in self._folders_of(cell_id))
+        return entry and next(
+            (each for each in results if each and result_digest(each) == entry.digest), None
+        )
 
     def entries(self, cell_ids: Iterable[str] | None = None) -> dict[str, CellEntry]:
-        results = filter(None, map(self.result, self.cell_ids() if cell_ids is None else cell_ids))
-        return {result.cell_id: entry_of(row_of(result, record_bytes(result))) for result in results}
+        found = (self._find(cell_id)[0] for cell_id in (self.cell_ids() if cell_ids is None else cell_ids))
+        return {entry.cell_id: entry for entry in found if entry}
 
     def verdict(self, judge_id: str, pair_id: str) -> Verdict | None:
         given = self.verdicts_once_given(judge_id, pair_id)
@@ -142,8 +145,8 @@ class VersionStore(RunStore):
         data = self._cell_file(cell_id, name)
         return None if data is None else data[:size].decode(errors="ignore").replace("\0", "")
 
-    def _find(self, cell_id: str) -> tuple[Result | None, list[str]]:
-        """The result, with its folder and then each later one."""
+    def _find(self, cell_id: str) -> tuple[CellEntry | None, list[str]]:
+        """The entry, with its folder and then each later one."""
         if cell_id not in self._found:
             self._found[cell_id], folders = (None, []), []
             for folder in self._folders(cell_id):
@@ -151,19 +154,23 @@ class VersionStore(RunStore):
                 result = self._read(Result, f"{folder}/{RESULT}")
                 if result and result.run.version <= self.version.number:
                     if result.run.version == self.version.number or cell_id in self._carried:
-                        self._found[cell_id] = compact(result), folders[::-1]
+                        self._found[cell_id] = entry_of(result), folders[::-1]
                     break
         return self._found[cell_id]
 
     def _folders(self, cell_id: str) -> list[str]:
         return [f"cells/{cell_id}", *self._history.slots(cell_id)]
 
+    def _folders_of(self, cell_id: str) -> Iterator[str]:
+        """A new grade leaves the answer in the cell, and a run that is going may have moved the cell since."""
+        yield from self._find(cell_id)[1]
+        yield from self._folders(cell_id)
+
     def _cell_file(self, cell_id: str, name: str) -> bytes | None:
-        result, folders = self._find(cell_id)
+        result, _ = self._find(cell_id)
         if result is None or name not in result.artifacts:
             return None
-        # A new grade leaves the answer in the cell, and a run that is going may have moved the cell since.
-        for folder in dict.fromkeys([*folders, *self._folders(cell_id)]):
+        for folder in self._folders_of(cell_id):
             data = self.files.get(f"{folder}/{name}")
             if data is not None and digest_bytes(data) == result.artifacts[name]:
                 return data

@@ -6,9 +6,11 @@ import shutil
 import time
 
 import pytest
+from pydantic_core import to_json
 
 from evals_dagster.store import directory
 from evals_dagster.store.directory import DirectoryStore
+from evals_dagster.store.entries import entry_of
 from evals_dagster.store.index import Index
 from evals_dagster.store.run_store import RunStore
 from tests.support.model_server import Fault
@@ -63,6 +65,24 @@ def test_with_nothing_to_do_no_cell_or_bundle_is_opened(finished, opened):
     finished("all")
     assert summary(finished)["variants"][0]["pass_rate"] == 1
     assert [key for key in opened if key.startswith("cells/") or key.endswith(".tar.gz")] == []
+
+
+def assert_says_the_same(entry, record):
+    for name, value in record:
+        if isinstance(part := getattr(entry, name, None), tuple) and hasattr(part, "_fields"):
+            assert_says_the_same(part, value)
+        elif name != "schema_version":
+            assert to_json(getattr(entry, name)) == to_json(value), name
+
+
+def test_an_entry_says_all_that_its_result_does_and_shares_what_is_equal(finished):
+    finished("run", "--run-id", "reusing", "--reuse", "default")
+    store = RunStore.at(finished.directory / "runs", "exp", "reusing")
+    for entries in (store.entries(), store.entries()):  # The second are from the index.
+        for cell_id, entry in entries.items():
+            assert_says_the_same(entry, store.result(cell_id))
+            assert entry.run.reused and entry.digest == entry_of(store.result(cell_id)).digest
+        assert len(entries) == 3 and len({id(each.variant) for each in entries.values()}) == 1
 
 
 def test_an_edit_that_keeps_size_and_time_is_seen(finished):

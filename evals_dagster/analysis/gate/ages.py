@@ -4,14 +4,14 @@ from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
 
 from evals_dagster.analysis.wording import count
-from evals_dagster.records import Result
+from evals_dagster.store.entries import Stored
 
 
-def age_of(result: Result) -> timedelta:
+def age_of(result: Stored) -> timedelta:
     return datetime.now(UTC) - datetime.fromisoformat(result.run.started_at)
 
 
-def ages(results: Collection[Result]) -> str:
+def ages(results: Collection[Stored]) -> str:
     if not (found := [age_of(result) for result in results]):
         return ""
     newest, oldest = duration(min(found)), duration(max(found))

@@ -17,9 +17,9 @@ from evals_dagster.analysis.gate.ages import ages
 from evals_dagster.analysis.gate.claims import Claims, Ruling
 from evals_dagster.analysis.gate.leads import UNKNOWN, Lead, Standard
 from evals_dagster.analysis.run import Analysis, under_rules_of
-from evals_dagster.records import Result
 from evals_dagster.stats.contrasts import corrected
 from evals_dagster.stats.records import Variant
+from evals_dagster.store.entries import Stored
 
 
 def against_baseline(before: Analysis, after: Analysis, claims: Claims) -> Iterator[Ruling]:
@@ -93,7 +93,7 @@ def _faults(baseline: Analysis, current: Analysis) -> list[str]:
 
 def _is_scored_otherwise(baseline: Analysis, current: Analysis) -> bool:
     # A cell notes only what it met, so each distinct way in which a task was scored is compared.
-    ways = defaultdict[str, dict[str, Result]](dict)
+    ways = defaultdict[str, dict[str, Stored]](dict)
     for result in real_results(current):
         outcome = result.outcome
         way = result.grading_hash, result.grading_fingerprints, outcome.scorer_versions, outcome.files_read

@@ -10,11 +10,11 @@ from evals_dagster.analysis.measures import variant_of
 from evals_dagster.analysis.replies import comparable, expected_by, expected_texts, right_answers
 from evals_dagster.analysis.suspects.records import Sign
 from evals_dagster.analysis.wording import listed, shortened
-from evals_dagster.records import Result
 from evals_dagster.spec.digest import digest_of
 from evals_dagster.spec.plan import Plan
 from evals_dagster.spec.task import Scorer, Task
 from evals_dagster.stats.records import Variant
+from evals_dagster.store.entries import Stored
 from evals_dagster.store.run_store import DATA, OUTPUT, PATCH, RunStore
 
 _NEARLY_CERTAIN = 20.0
@@ -25,7 +25,7 @@ _TINY_SHARE = 1 / 20
 _OPTION_LABEL = re.compile(r"^\W*[A-Z][.)]\s", re.MULTILINE)
 
 
-def conflicting_duplicates(plan: Plan, results: Mapping[str, Sequence[Result]]) -> Iterator[Sign]:
+def conflicting_duplicates(plan: Plan, results: Mapping[str, Sequence[Stored]]) -> Iterator[Sign]:
     """Tasks that ask the same, and of which no answer can pass both."""
     by_question = defaultdict(list)
     for task in plan.tasks:
@@ -57,7 +57,7 @@ def _question(task: Task) -> str:
     return " ".join(" ".join(lines).split())
 
 
-def _conflicts(tasks: Sequence[Task], results: Mapping[str, Sequence[Result]]) -> Iterator[Sign]:
+def _conflicts(tasks: Sequence[Task], results: Mapping[str, Sequence[Stored]]) -> Iterator[Sign]:
     by_answers: dict[frozenset[str], list[Task]] = defaultdict(list)
     for task in tasks:
         if scorer := _sole_answer_scorer(task):
@@ -81,7 +81,7 @@ def _conflicts(tasks: Sequence[Task], results: Mapping[str, Sequence[Result]]) -
 
 
 def broken_checks(
-    counted: Iterable[Result], results: Mapping[str, Sequence[Result]], failures: Mapping[str, Failure]
+    counted: Iterable[Stored], results: Mapping[str, Sequence[Stored]], failures: Mapping[str, Failure]
 ) -> Iterator[Sign]:
     """A check that is known to be broken, or that ends in an error or a timeout on every model's answer."""
     known = {
@@ -102,7 +102,7 @@ def broken_checks(
 
 
 def tiny_passes(
-    tasks: Mapping[str, Task], results: Mapping[str, Sequence[Result]], store: RunStore
+    tasks: Mapping[str, Task], results: Mapping[str, Sequence[Stored]], store: RunStore
 ) -> Iterator[Sign]:
     """A pass with next to nothing, by a variant whose other passes are far longer."""
     sizes: dict[Variant, list[int]] = defaultdict(list)
@@ -132,7 +132,7 @@ def tiny_passes(
     yield from found.values()
 
 
-def _work(result: Result, store: RunStore) -> bytes | None:
+def _work(result: Stored, store: RunStore) -> bytes | None:
     """Its patch, or else its reply. None where the work lies elsewhere, as in tool calls or a terminal."""
     if DATA in result.artifacts or any(name.startswith("answer/") for name in result.artifacts):
         return None

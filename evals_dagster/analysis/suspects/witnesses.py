@@ -13,9 +13,9 @@ from evals_dagster.analysis.causes import BY_SCORER, Failure
 from evals_dagster.analysis.replies import comparable, expected_by, is_no_answer
 from evals_dagster.analysis.suspects.records import Sign
 from evals_dagster.analysis.wording import listed, shortened
-from evals_dagster.records import Result
 from evals_dagster.scorers.options import options_in
 from evals_dagster.spec.task import Task
+from evals_dagster.store.entries import Stored
 
 _OPEN_COINCIDENCE = 0.1
 """The chance that two wrong answers to an open question are the same."""
@@ -38,7 +38,7 @@ class Witnesses:
     def __init__(
         self,
         tasks: Mapping[str, Task],
-        results: Mapping[str, Sequence[Result]],
+        results: Mapping[str, Sequence[Stored]],
         failures: Mapping[str, Failure],
     ) -> None:
         """`results` are by task: the cells that passed or failed."""
@@ -67,7 +67,7 @@ class Witnesses:
             if answer in right or uses[answer] < _STOCK_REPLY:
                 yield from self._agreement(self._tasks[task], answer, heard, labels)
 
-    def _testimonies(self, results: Sequence[Result]) -> dict[str, _Testimony]:
+    def _testimonies(self, results: Sequence[Stored]) -> dict[str, _Testimony]:
         """By model. A timeout, a refusal or a wrong form says nothing of the expected answer."""
         by_model: dict[str, list[_Testimony]] = defaultdict(list)
         for result in results:
