@@ -17,7 +17,6 @@ from evals_dagster.report.standalone import data_script, self_contained
 from evals_dagster.store.evidence import Evidence
 
 _SCRIPTS = (
-    "elements.js",
     "cell.js",
     "tables.js",
     "plots.js",
