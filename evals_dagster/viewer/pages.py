@@ -4,6 +4,7 @@ import asyncio
 import functools
 import math
 import mimetypes
+import zlib
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from importlib.resources import files
@@ -96,7 +97,12 @@ async def static_file(request: web.Request) -> web.Response:
     name = request.match_info["name"]
     if (data := _static_files().get(name)) is None:
         raise web.HTTPNotFound
-    return web.Response(body=data, content_type=mimetypes.guess_type(name)[0], charset="utf-8")
+    headers = {"ETag": f'"{zlib.crc32(data)}"'}
+    if request.headers.get("If-None-Match") == headers["ETag"]:
+        return web.Response(status=304, headers=headers)
+    return web.Response(
+        body=data, content_type=mimetypes.guess_type(name)[0], charset="utf-8", headers=headers
+    )
 
 
 @functools.cache

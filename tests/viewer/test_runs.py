@@ -88,8 +88,8 @@ def test_a_cell_is_whole_with_what_was_read_and_its_votes(run):
     )
     assert shown["cell"]["cause"] == "the answer failed its check"
     assert ["expected", "Expected", "0"] in shown["content"]["grades"]
-    (vote,) = shown["content"]["votes"]
-    assert (vote["other"]["id"], vote["reasons"][0][2]) == (cell_id(1, "beta"), "My reason.")
+    (vote,) = run.view.cell(cell_id(5))["content"]["votes"]
+    assert (vote["other"]["id"], vote["reasons"][0][2]) == (cell_id(5, "beta"), "My reason.")
     assert "<script>7" not in run.view.html(f"{RUN}/cells/{cell_id(2)}")
 
 
@@ -176,7 +176,7 @@ def test_an_open_view_follows_edits_grading_and_deletion(project, either_store, 
     assert statuses() == ["ungraded", "ungraded"]
     stamp = view.fetch(f"{RUN}/stamp")[1]
     project("grade")
-    assert view.fetch(f"{RUN}/stamp")[1] != stamp and statuses() == ["fail", "pass"]
+    assert view.fetch(f"{RUN}/stamp")[1] != stamp and eventually(lambda: statuses() == ["fail", "pass"])
     project("run", "--run-id", "before")
     project.task(dataset="rows.jsonl", prompt="Write {{n}}", match={"type": "exact", "expected": "{{n}}"})
     project("run")
@@ -206,10 +206,8 @@ def test_a_metric_stands_for_a_run_that_is_not_passed_as_in_its_report(project, 
     project.server.script = lambda call: ["000", "10", "", "3"][number_in(call)]
     project("run")
     live = view.rates()["p/alpha"]
-    assert [task["id"] for task in view.drawn(f"{RUN}/tasks?order=hardest", "grid")[0]["tasks"]][:2] == [
-        "sum-4",
-        "sum-2",
-    ]
+    (grid,) = view.drawn(f"{RUN}/tasks?order=hardest", "grid")
+    assert [task["id"] for task in grid["tasks"]] == ["sum-3", "sum-4", "sum-2", "sum-1"]
     project("reduce")
     metric = project.reduction()["variants"][0]["metrics"]["levenshtein"]
     assert live == pytest.approx([metric["value"], *metric["ci"]], abs=1e-5)
@@ -222,6 +220,15 @@ def test_cells_that_a_stopping_rule_skipped_are_not_waited_for(project, view):  
     project("run")
     assert view.cells("status=skipped") and not view.cells("status=missing")
     assert ">finished<" in view.html(RUN)
+
+
+def test_a_suspect_task_is_marked_and_can_be_filtered_for(project, view):  # noqa: F811
+    project.dataset(8)
+    project.experiment({"model": ["p/alpha", "p/beta", "p/arbiter"]})
+    project.server.script = lambda call: str(number_in(call)).replace("5", "50")
+    project("all")
+    assert {cell["task"] for cell in view.cells("suspects=on")} == {"sum-6"}
+    assert "This task may be broken" in view.html(f"{RUN}/cells/{cell_id(6)}")
 
 
 def test_pictures_and_sound_are_served_whole_or_in_part(project, view, monkeypatch):  # noqa: F811

@@ -98,7 +98,7 @@ class RunIndex:
             self._seen, self._is_sweep_due = revision[0], True
             self._check(self._likely_changed(before.cells), deadline)
         self._check(self._unread(), deadline)
-        self._sweep()
+        self._sweep(deadline)
         if self.generation != generation or revision != self.revision:
             self._mark_skipped()
         self.revision = revision
@@ -138,17 +138,17 @@ class RunIndex:
             absent = self.database.rows(f"{_CELL} WHERE status = 'missing' AND stamp = '{_ABSENT}'")
             yield from (row for row in absent if f"{row[1]}/" in stored)
 
-    def _sweep(self) -> None:
+    def _sweep(self, deadline: float) -> None:
         """Looks at every cell in turn, a few at each request. A file that was changed by hand shows only so."""
         if self._sweep_from is None:
             if not self._is_sweep_due and time.monotonic() - self._swept_at < _SECONDS_BETWEEN_SWEEPS:
                 return
             self._sweep_from, self._is_sweep_due = 0, False
-        deadline = time.monotonic() + _SWEEP_SECONDS
+        pause_at = time.monotonic() + _SWEEP_SECONDS
         query = f"{_CELL} WHERE position >= ? AND status != 'unread' LIMIT {_BATCH}"
         while rows := self.database.rows(query, [self._sweep_from]):
             self._sweep_from = self._check(rows, deadline) + 1
-            if time.monotonic() > deadline:
+            if time.monotonic() > pause_at:
                 return
         self._sweep_from, self._swept_at = None, time.monotonic()
 

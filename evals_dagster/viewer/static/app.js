@@ -77,7 +77,9 @@ if (filters) {
     event.preventDefault();
     applyFilters();
   };
-  addEventListener("popstate", () => location.reload());
+  let shownQuery = location.search;
+  addEventListener("moved", () => { shownQuery = location.search; });
+  addEventListener("popstate", () => shownQuery !== location.search && location.reload());
 }
 
 function moveFocus(by) {
