@@ -68,8 +68,7 @@ def listed_versions(run: RunStore, status: RunStatus, numbers: Sequence[int] | N
         else:
             rows.append(ListedVersion(number, _Figures(), "its record is damaged"))
     points = trend_points(
-        (f"v{row.number}", row.figures.finished_at, [], [each for each in row.figures.variants if each.cells])
-        for row in reversed(rows)
+        (f"v{row.number}", row.figures.finished_at, [], row.figures.variants) for row in reversed(rows)
     )
     if is_brief:
         has_rates = any(point["pass_rate"] is not None for point in points)

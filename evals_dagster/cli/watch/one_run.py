@@ -22,7 +22,10 @@ from evals_dagster.project import Project
 from evals_dagster.redaction import redact_output
 from evals_dagster.report.writing import load_templates
 
-for _module in ("cli.session", "engine.due_cells", "engine.last_edit", "cli.watch.loop", "models.client"):
+for _module in (
+    *("cli.session", "cli.watch.loop", "engine.due_cells", "engine.last_edit"),
+    *("kinds.transform.kind", "modes.solo", "runners.api"),
+):
     import_module(f"evals_dagster.{_module}")
 load_templates()
 
