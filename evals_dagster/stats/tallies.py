@@ -60,7 +60,9 @@ class Tally:
 
     def select(self, which: NDArray[np.bool_] | NDArray[np.intp]) -> Self:
         """The same variant on some of its tasks, without its invalid cells and its labels."""
-        return type(self)(*(each[which] for each in vars(self).values() if isinstance(each, np.ndarray)))
+        return type(self)(
+            *(column[which] for name, column in vars(self).items() if name not in ("invalid", "labels"))
+        )
 
     def scoring_invalid(self, *, passed: bool) -> "Tally":
         if self.invalid is None:
