@@ -8,7 +8,7 @@ import sys
 import pytest
 import yaml
 
-from evals_dagster.provenance.signing import statement_about
+from evals_dagster.provenance.statement import statement_about
 from tests.support.bundles import Bundles
 from tests.support.components import require_program
 from tests.support.forge import Forge, git

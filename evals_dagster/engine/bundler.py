@@ -22,7 +22,7 @@ from evals_dagster.store.entries import result_digest
 from evals_dagster.store.published import BUNDLE_SUFFIX
 from evals_dagster.store.run_store import RunStore
 
-_CELLS_HELD = 2000
+_CELLS_HELD = 500
 
 
 class _KeptCells:

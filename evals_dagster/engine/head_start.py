@@ -94,4 +94,5 @@ def _load_report() -> None:
     from evals_dagster.report.writing import load_templates
 
     load_templates()
-    import_module("evals_dagster.provenance.verification")
+    for module in ("own_bundles", "verification"):
+        import_module(f"evals_dagster.provenance.{module}")

@@ -8,7 +8,7 @@ from evals_dagster.errors import UsageError
 from evals_dagster.provenance.archive import BundleError
 from evals_dagster.provenance.bundles import parsed, read_bundled
 from evals_dagster.provenance.manifest import Manifest
-from evals_dagster.provenance.signing import canonical_json, check_signature, statement_about
+from evals_dagster.provenance.statement import canonical_json, statement_about
 from evals_dagster.spec.digest import digest_bytes
 from evals_dagster.spec.files import shown
 from evals_dagster.store.published import BUNDLE_SUFFIX, ENVELOPE, MANIFEST, RUN_BUNDLE
@@ -33,6 +33,8 @@ def read_manifest(directory: Path, signer: str | None) -> tuple[Manifest, str]:
             f"wrong key: the manifest names the signer {manifest.signer}, and the key is {signer}"
         )
     if manifest.signer:
+        from evals_dagster.provenance.signing import check_signature
+
         envelope = read_bundled(directory / ENVELOPE, limits.MIB)
         check_signature(envelope, statement_about(content, fields), manifest.signer)
     elif (directory / ENVELOPE).exists():

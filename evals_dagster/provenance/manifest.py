@@ -12,13 +12,7 @@ from evals_dagster.execution.snapshot import EXPERIMENT
 from evals_dagster.provenance.archive import pack
 from evals_dagster.provenance.bundles import bundle_cell, place
 from evals_dagster.provenance.freshness import Freshness, reports_digest
-from evals_dagster.provenance.signing import (
-    canonical_json,
-    key_id,
-    read_private_key,
-    sign,
-    statement_about,
-)
+from evals_dagster.provenance.statement import canonical_json, statement_about
 from evals_dagster.records import Record
 from evals_dagster.spec.digest import digest_bytes
 from evals_dagster.store.entries import result_digest
@@ -60,7 +54,11 @@ def bundle_run(freshness: Freshness, signing_key: Path | None) -> tuple[str, str
     """Brings the reports and all of bundles/ up to the evidence. Returns the digests of manifest and reports."""
     evidence = freshness.evidence
     plan, store = evidence.plan, evidence.store
-    key = read_private_key(signing_key) if signing_key else None
+    key = None
+    if signing_key:
+        from evals_dagster.provenance.signing import key_id, read_private_key, sign
+
+        key = read_private_key(signing_key)
     specs = freshness.beside_cells
     with store.published.claimed():
         if (reports := freshness.current_reports()) is None:

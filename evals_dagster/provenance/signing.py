@@ -1,4 +1,4 @@
-"""Ed25519 keys, and an in-toto Statement about the manifest in a DSSE envelope."""
+"""Ed25519 keys, and a signed statement in a DSSE envelope. Its library takes 8 MB, so import it only for a key."""
 
 import base64
 import json
@@ -14,11 +14,9 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 from evals_dagster import limits
 from evals_dagster.errors import UsageError
 from evals_dagster.provenance.archive import BundleError
-from evals_dagster.spec.digest import digest_bytes, short
+from evals_dagster.provenance.statement import canonical_json
 from evals_dagster.spec.files import read_bytes, shown
-from evals_dagster.store.published import ENVELOPE, MANIFEST
-
-PREDICATE_TYPE = "urn:evals-dagster:run:v1"
+from evals_dagster.store.published import ENVELOPE
 
 _PAYLOAD_TYPE = "application/vnd.in-toto+json"
 _UNREADABLE = (ValueError, TypeError, UnsupportedAlgorithm)
@@ -58,17 +56,6 @@ def key_id(key: Ed25519PublicKey) -> str:
     return key.public_bytes_raw().hex()
 
 
-def statement_about(manifest: bytes, fields: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        "_type": "https://in-toto.io/Statement/v1",
-        "subject": [{"name": MANIFEST, "digest": {"sha256": short(digest_bytes(manifest), 64)}}],
-        "predicateType": PREDICATE_TYPE,
-        "predicate": {
-            key: fields[key] for key in ("experiment", "experiment_digest", "run_id", "harness_version")
-        },
-    }
-
-
 def sign(claim: Mapping[str, Any], key: Ed25519PrivateKey) -> bytes:
     payload = canonical_json(claim)
     return _envelope(payload, key.sign(_signed_bytes(payload)), key_id(key.public_key()))
@@ -92,10 +79,6 @@ def check_signature(envelope: bytes, claim: Mapping[str, Any], signer: str) -> N
         raise BundleError(
             f"{ENVELOPE}: the signature is of another manifest; this one was changed after signing"
         )
-
-
-def canonical_json(value: object) -> bytes:
-    return json.dumps(value, indent=2, sort_keys=True).encode() + b"\n"
 
 
 def _signed_bytes(payload: bytes) -> bytes:

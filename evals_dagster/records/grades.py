@@ -33,12 +33,14 @@ class Check(Record):
 
     passed: bool
     score: float = Field(ge=0, le=1, description="Partial credit where the scorer gives it.")
-    scores: dict[str, Score] = {}
+    scores: dict[str, Score] = Field(default_factory=dict)
     output: Text = Field("", description="What a mode is told: never the check's source.")
     loaded: bool = Field(True, description="False if the answer could not even be loaded or applied.")
-    metrics: dict[str, Measure] = {}
+    metrics: dict[str, Measure] = Field(default_factory=dict)
     reason: Text = Field("", description="For people alone, so it may give the right answer away.")
-    files: dict[str, bytes] = Field({}, exclude=True, description="Kept beside the grade, under checks/.")
+    files: dict[str, bytes] = Field(
+        default_factory=dict, exclude=True, description="Kept beside the grade, under checks/."
+    )
     read: Text | None = Field(
         None,
         exclude_if=lambda read: read is None,
@@ -48,7 +50,9 @@ class Check(Record):
         None, exclude_if=lambda expected: expected is None, description="What it compared that with."
     )
     files_read: dict[str, str] = Field(
-        {}, exclude_if=not_, description="By path, the digest of each file that a `python` scorer had read."
+        default_factory=dict,
+        exclude_if=not_,
+        description="By path, the digest of each file that a `python` scorer had read.",
     )
 
 
@@ -66,7 +70,7 @@ class Grade(Record):
 
     check: Check
     holdout: Check | None = None
-    scorers: list[Scored] = []
+    scorers: list[Scored] = Field(default_factory=list)
 
     @property
     def failed(self) -> list[tuple[str, Check]]:
@@ -82,17 +86,19 @@ class Grade(Record):
 class Outcome(Record):
     status: Status
     failure_class: FailureClass = "none"
-    scores: dict[str, Score] = {}
+    scores: dict[str, Score] = Field(default_factory=dict)
     visible_pass: bool | None = Field(
         None, description="Whether the check passed, whatever the holdout said."
     )
     sandbox: str | None = Field(None, description="Where the checks ran; `host` means in no sandbox.")
     sandbox_settings: str | None = Field(None, description="The digest of the limits that they ran under.")
     sandbox_image: str | None = Field(None, description="The id of the image that they ran in.")
-    metrics: dict[str, Measure] = {}
-    scorer_versions: dict[str, int] = Field({}, description="By name. If none is given, each was 1.")
+    metrics: dict[str, Measure] = Field(default_factory=dict)
+    scorer_versions: dict[str, int] = Field(
+        default_factory=dict, description="By name. If none is given, each was 1."
+    )
     files_read: dict[str, dict[str, str]] = Field(
-        {},
+        default_factory=dict,
         exclude_if=not_,
         description="By scorer, as in its check. An edit to one of them outdates the grade.",
     )

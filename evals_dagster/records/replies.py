@@ -27,14 +27,20 @@ class Reply(Record):
     retries: int = 0
     seconds: float = Field(0, description="The agent's time; waiting for a provider to recover is left out.")
     stop_reason: Text | None = None
-    response_models: list[Text] = []
+    response_models: list[Text] = Field(default_factory=list)
     prompt_truncated: bool = False
     error: Text | None = Field(None, description="Why the status is not `completed`.")
-    messages: list[Message] = Field([], description="What followed the prompt, tool calls included.")
-    files: dict[str, bytes] = Field({}, description="What the agent made, other than a patch.")
-    data: dict[str, JsonValue] = Field({}, description="What came beside the text, such as sources.")
+    messages: list[Message] = Field(
+        default_factory=list, description="What followed the prompt, tool calls included."
+    )
+    files: dict[str, bytes] = Field(
+        default_factory=dict, description="What the agent made, other than a patch."
+    )
+    data: dict[str, JsonValue] = Field(
+        default_factory=dict, description="What came beside the text, such as sources."
+    )
     fingerprints: dict[str, str] = Field(
-        {}, exclude=True, description="Of what it read. Its step keeps them."
+        default_factory=dict, exclude=True, description="Of what it read. Its step keeps them."
     )
     failure_cause: Cause | None = optional("Set where the status alone does not say why it failed.")
     tool_errors: int = Field(

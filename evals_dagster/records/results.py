@@ -44,7 +44,7 @@ class ContainerInfo(Record):
 class Session(Record):
     usage: Usage = Usage()
     cost_usd: float | None = None
-    response_models: list[str] = []
+    response_models: list[str] = Field(default_factory=list)
     stop_reason: str | None = None
     wall_clock_seconds: float | None = Field(0, description="None for a recorded answer that has no time.")
     attempts: int = 0
@@ -92,13 +92,15 @@ class Result(Record):
     execution: Execution
     outcome: Outcome
     artifacts: dict[str, str] = Field(description="The digest of each other file of the cell, by name.")
-    answered_at: list[Address] = Field([], exclude_if=not_)
+    answered_at: list[Address] = Field(default_factory=list, exclude_if=not_)
     fingerprints: dict[str, str] = Field(
-        {},
+        default_factory=dict,
         exclude_if=not_,
         description="Digests of inputs that no hash covers. If one changes, the cell is stale.",
     )
-    grading_fingerprints: dict[str, str] = Field({}, exclude_if=not_, description="Likewise, for its grade.")
+    grading_fingerprints: dict[str, str] = Field(
+        default_factory=dict, exclude_if=not_, description="Likewise, for its grade."
+    )
 
     def without_lock(self) -> "Result":
         return self.model_copy(update={"run": self.run.model_copy(update={"lock_digest": None})})

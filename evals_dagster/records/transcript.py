@@ -20,7 +20,9 @@ class Step(Record):
     generation_hash: str
     key: str = Field(description="Finds this step again when the cell is resumed.")
     reused: Reuse | None = optional()
-    fingerprints: dict[str, str] = Field({}, exclude_if=not_, description="As in a cell's result.")
+    fingerprints: dict[str, str] = Field(
+        default_factory=dict, exclude_if=not_, description="As in a cell's result."
+    )
 
 
 class CallStep(Step):
@@ -30,10 +32,14 @@ class CallStep(Step):
     base_url: str | None = optional("Where it was answered.")
     instructions: Text | None = None
     prompt: Text
-    attachments: list[Media] = Field([], exclude_if=not_, description="Sent with the prompt.")
+    attachments: list[Media] = Field(
+        default_factory=list, exclude_if=not_, description="Sent with the prompt."
+    )
     reply: Reply
     shares: dict[str, Usage] = Field(
-        {}, exclude_if=not_, description="The reply's usage by model, if a reviewer's is another."
+        default_factory=dict,
+        exclude_if=not_,
+        description="The reply's usage by model, if a reviewer's is another.",
     )
 
     def cost(self, endpoints: Mapping[str, Endpoint]) -> float | None:
@@ -48,7 +54,7 @@ class CallStep(Step):
 class AttemptStep(CallStep):
     type: Literal["attempt"] = "attempt"
     turns: list[str] = Field(
-        [], exclude_if=not_, description="If a kind conducted it, the keys of its turns."
+        default_factory=list, exclude_if=not_, description="If a kind conducted it, the keys of its turns."
     )
 
 

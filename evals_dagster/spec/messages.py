@@ -24,12 +24,16 @@ class Message(Record):
     role: Literal["system", "user", "assistant", "tool"]
     text: Text = ""
     reasoning: Text = ""
-    tool_calls: list[ToolCall] = []
+    tool_calls: list[ToolCall] = Field(default_factory=list)
     tool_call_id: Text = Field("", exclude_if=not_, description="The call whose result this is.")
     carry: dict[str, JsonValue] = Field(
-        {}, exclude_if=not_, description="By API: what it wants back with this turn, such as signed thinking."
+        default_factory=dict,
+        exclude_if=not_,
+        description="By API: what it wants back with this turn, such as signed thinking.",
     )
-    media: list[Media] = Field([], exclude_if=not_, description="Each says where in the text it stands.")
+    media: list[Media] = Field(
+        default_factory=list, exclude_if=not_, description="Each says where in the text it stands."
+    )
 
     @classmethod
     def of(cls, role: Any, parts: Iterable[str | Media], **more: Any) -> "Message":
@@ -80,8 +84,8 @@ class Message(Record):
 
 def from_openai(turns: Iterable[Mapping[str, Any]], read: ReadMedia = from_data_url) -> tuple[Message, ...]:
     """A call with no id gets one, and a result with none answers the oldest open call. Raises ValueError."""
-    messages: list[Message] = []
-    waiting: list[str] = []
+    messages: list[Message] = Field(default_factory=list)
+    waiting: list[str] = Field(default_factory=list)
     for number, turn in enumerate(turns, 1):
         try:
             role = turn["role"].strip().lower()

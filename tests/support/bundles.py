@@ -8,8 +8,8 @@ from contextlib import contextmanager
 
 from evals_dagster.execution.snapshot import Snapshot
 from evals_dagster.provenance.archive import pack, unpack
-from evals_dagster.provenance.signing import canonical_json
 from evals_dagster.provenance.snapshot import restore_plan
+from evals_dagster.provenance.statement import canonical_json
 from evals_dagster.report.writing import render_reports
 from evals_dagster.spec.digest import digest_bytes
 from evals_dagster.store.evidence import Evidence
