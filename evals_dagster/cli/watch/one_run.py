@@ -5,6 +5,7 @@ The processes are forked from a server that has imported this module, and with i
 
 import os
 import signal
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
@@ -22,6 +23,8 @@ from evals_dagster.project import Project
 from evals_dagster.redaction import redact_output
 from evals_dagster.report.writing import load_templates
 
+_SECONDS_BEFORE_DAGSTER = 1.5
+
 for _module in (
     *("cli.session", "cli.watch.loop", "engine.due_cells", "engine.last_edit"),
     *("kinds.transform.kind", "modes.solo", "runners.api"),
@@ -38,7 +41,7 @@ def run_once(parameters: dict[str, Any], environment: dict[str, str], watcher: C
     redact_output()
     project = Project.here()
     noted = reads.Reads(project.directory, ignored=[project.runs, project.dagster_home])
-    recorders: list[RecorderProcess] = []
+    recorders: list[_LateRecorder] = []
 
     def tell(*, is_done: bool) -> None:
         with suppress(OSError):  # The watcher was killed.
@@ -59,12 +62,26 @@ def run_once(parameters: dict[str, Any], environment: dict[str, str], watcher: C
     tell(is_done=True)
     with _showing_errors("the results are stored, but Dagster did not record them: "):
         for recorder in recorders:
-            RecorderProcess.finish(recorder)
+            recorder.finish_now()
 
 
 class _LateRecorder(RecorderProcess):
+    """Neither the command nor the next run waits for Dagster."""
+
+    _starting: threading.Timer | None = None
+
+    def start(self) -> None:
+        """Importing Dagster takes a core, which the first cells and the view need more."""
+        self._starting = threading.Timer(_SECONDS_BEFORE_DAGSTER, super().start)
+        self._starting.start()
+
     def finish(self) -> None:
-        """Neither the command nor the next run waits for Dagster."""
+        pass
+
+    def finish_now(self) -> None:
+        if self._starting:
+            self._starting.join()
+        super().finish()
 
 
 @contextmanager
