@@ -37,7 +37,7 @@ from evals_dagster.resources.internals import EventBatch
 from evals_dagster.store.run_store import RunStore
 
 _INPUT_VERSION = "dagster/input_data_version/"
-_LARGEST_BATCH = 500
+_LARGEST_BATCH = 250
 _ERROR_CHECKS = ("cells_complete", "bundles_valid")
 
 

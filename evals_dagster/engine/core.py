@@ -97,9 +97,7 @@ class Engine:
 
     def _run(self, order: Order) -> Generator[Event]:
         with closing(HeadStart(self._context)) as head_start:
-            for stage in order:
-                if stage == "cell_bundles":
-                    head_start.finish()
+            for stage in order.in_turn(head_start.finish):
                 with order.running(stage) as request, closing(self._stage(stage, request)) as events:
                     is_followed = stage == "cell_outputs" and "run_manifest" in order.stages
                     yield from head_start.following(events) if is_followed else events

@@ -44,7 +44,13 @@ class HeadStart:
             yield event
         self._cells.put(None)  # The bundler frees its memory before the reports need it.
 
-    def finish(self) -> None:
+    def finish(self) -> bool:
+        """Waits for the work to end. Returns whether it has bundled every cell that has a result."""
+        self._join()
+        context = self._context
+        return bool(context.bundled) and context.bundled.keys() >= context.evidence().entries.keys()
+
+    def _join(self) -> None:
         self._cells.put(None)
         if self._thread:
             self._thread.join()
@@ -53,7 +59,7 @@ class HeadStart:
         self._is_closed = True
         if self._process:
             self._process.terminate()
-        self.finish()
+        self._join()
 
     def _work(self) -> None:
         _load_report()

@@ -1,6 +1,6 @@
 """Which stages run, in which order, and which failures let the later ones go on."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from evals_dagster.engine.context import Context, StageRequest
@@ -21,9 +21,12 @@ class Order:
         self._problems: dict[str, EvalsError] = {}
 
     def __iter__(self) -> Iterator[Stage]:
+        return self.in_turn(lambda: False)
+
+    def in_turn(self, are_cells_bundled: Callable[[], bool]) -> Iterator[Stage]:
         context = self._context
         self._check_judges_keys()
-        for stage in filter(self._applies, self.stages):
+        for stage in filter(self._applies, self._arranged(are_cells_bundled)):
             if self._problems and not context.store.has("cells"):
                 break
             if stage != "cell_outputs" and context.evidence().is_overtaken():
@@ -34,6 +37,15 @@ class Order:
             raise (PartitionsFailed if kinds == {PartitionsFailed} else EvalsError)("\n".join(self._problems))
         if self._problems:
             raise self._problems.popitem()[1]
+
+    def _arranged(self, are_cells_bundled: Callable[[], bool]) -> Iterator[Stage]:
+        """The reports come first, in case bundling fails. If that is done, Dagster can record it meanwhile."""
+        waiting = list(self.stages)
+        while waiting:
+            if waiting[0] == "reduction" and "cell_bundles" in waiting and are_cells_bundled():
+                waiting.remove("cell_bundles")
+                yield "cell_bundles"
+            yield waiting.pop(0)
 
     @contextmanager
     def running(self, stage: Stage) -> Iterator[StageRequest]:

@@ -42,7 +42,7 @@ def read_snapshot(data: bytes | None, name: str) -> Snapshot:
     """The tasks go round pydantic, which would first build a tree of them that is as large again."""
     fields = None
     with suppress(ValueError):
-        fields = from_json(data or b"")
+        fields = from_json(data or b"", cache_strings="keys")  # Cached values would keep its memory in use.
     match fields:
         case {"tasks": list(tasks), **others} if all(isinstance(task, dict) for task in tasks):
             return parsed(Snapshot, to_json(others | {"tasks": []}), name).model_copy(update={"tasks": tasks})

@@ -36,7 +36,7 @@ def write_unsynced(path: Path | str, data: bytes) -> None:
 
 
 @contextmanager
-def _written(path: Path | str, data: bytes) -> Iterator[int]:
+def _written(path: Path | str, data: bytes | bytearray) -> Iterator[int]:
     # Unbuffered, since a file object makes three more system calls, and each gives up the interpreter's lock.
     descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666)
     try:
@@ -51,11 +51,11 @@ def write_atomically(path: Path, data: bytes) -> None:
     _replace(path, data, sync=True)
 
 
-def replace_unsynced(path: Path, data: bytes) -> None:
+def replace_unsynced(path: Path, data: bytes | bytearray) -> None:
     _replace(path, data, sync=False)
 
 
-def _replace(path: Path, data: bytes, *, sync: bool) -> None:
+def _replace(path: Path, data: bytes | bytearray, *, sync: bool) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(PARTIAL_PREFIX + secrets.token_hex(8))
     try:

@@ -3,7 +3,6 @@
 The index stores entries, and whoever needs every cell of a run holds them in place of results.
 """
 
-import sys
 from functools import lru_cache
 from operator import attrgetter
 from typing import Any, Literal, NamedTuple
@@ -147,8 +146,8 @@ def row_of(result: Result) -> tuple[Any, ...]:
         _SESSION(session),
         _USAGE(session.usage),
         session.response_models,
-        sys.intern(result.outcome.model_dump_json(exclude_defaults=True)),
-        sys.intern(result.model_dump_json(include=_SETTING, exclude_defaults=True)),
+        result.outcome.model_dump_json(exclude_defaults=True),
+        result.model_dump_json(include=_SETTING, exclude_defaults=True),
     )
 
 

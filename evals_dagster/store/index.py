@@ -5,7 +5,7 @@ is kept on this machine, apart from the run, and may be deleted at any time.
 """
 
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -23,51 +23,61 @@ class Index:
 
     def summaries(
         self, table: str, keys: Iterable[str], summarize: Callable[[str, bytes], Any]
-    ) -> dict[str, Any]:
-        """By key, what `summarize` makes of each file, as JSON. Absent files, and any that give None, are left out."""
-        return {key: summary for key, (_, _, summary) in self._rows(table, keys, summarize).items()}
+    ) -> Iterator[tuple[str, Any]]:
+        """Each key, with the JSON that `summarize` makes of its file. Leaves out any that is absent or gives None."""
+        return ((key, summary) for key, _, summary in self._rows(table, keys, summarize))
 
     def digests(self, table: str, keys: Iterable[str]) -> dict[str, str]:
-        return {key: digest for key, (_, digest, _) in self._rows(table, keys, lambda *_: "").items()}
+        return {key: digest for key, digest, _ in self._rows(table, keys, lambda *_: "")}
 
     def _rows(
         self, table: str, keys: Iterable[str], summarize: Callable[[str, bytes], Any]
-    ) -> dict[str, list[Any]]:
-        """By key, each file's stamp, digest and summary."""
-        rows: dict[str, list[Any]] = self.recall(table, "") or {}
-        found, has_news = {}, False
+    ) -> Iterator[tuple[str, str, Any]]:
+        """Each file's key, digest and summary. A table has a line for each, and is never parsed whole."""
+        known = dict(line.split(b"\t") for line in self._read(table, "").splitlines())
+        new_lines = bytearray()
         for key in keys:
+            row = known.get(name := to_json(key))
+            old_stamp, old_digest, summary = from_json(row) if row else (None, None, None)
             # The stamp is taken first, so that a change during the read makes the row miss.
-            stamp, row = self._files.stamp(key), rows.get(key)
-            if stamp and row and row[0] == stamp:
-                found[key] = row
+            if (stamp := self._files.stamp(key)) and stamp == old_stamp:
+                yield key, old_digest, summary
             elif (data := self._files.get(key)) is not None:
                 # A file that was too new to have a stamp is read again, but need not be parsed again.
                 digest = digest_bytes(data)
-                summary = row[2] if row and row[1] == digest else summarize(key, data)
-                if summary is not None:
-                    found[key] = rows[key] = [stamp, digest, summary]
-                    has_news = has_news or rows[key] != row
-        if has_news:
-            self.remember(table, "", rows)
-        return found
+                if digest != old_digest and (summary := summarize(key, data)) is None:
+                    continue
+                if (stamp, digest) != (old_stamp, old_digest):
+                    known.pop(name, None)
+                    new_lines += b"%b\t%b\n" % (name, to_json([stamp, digest, summary]))
+                yield key, digest, summary
+        if new_lines:
+            for name, row in known.items():
+                new_lines += b"%b\t%b\n" % (name, row)
+            self._write(table, "", new_lines)
 
     def recall(self, name: str, inputs: str) -> Any:
         """What was last remembered under the name, if that was for these inputs and by this code. Else None."""
-        if self._files.cache:
-            with suppress(OSError, ValueError):
-                heading, _, body = (self._files.cache / name).read_bytes().partition(b"\n")
-                if heading == _heading(inputs, body):
-                    return from_json(body)
-        return None
+        return from_json(self._read(name, inputs) or b"null")
 
     def remember(self, name: str, inputs: str, value: object) -> None:
         """`inputs` is a digest of all that the value was made from."""
+        self._write(name, inputs, bytearray(to_json(value)))
+
+    def _read(self, name: str, inputs: str) -> bytes:
         if self._files.cache:
-            body = to_json(value)
+            with suppress(OSError):
+                body, _, check = (self._files.cache / name).read_bytes().rpartition(b"\0")
+                if check == _check(inputs, body):
+                    return body
+        return b""
+
+    def _write(self, name: str, inputs: str, body: bytearray) -> None:
+        if self._files.cache:
+            body += b"\0" + _check(inputs, body)
             with suppress(OSError):  # A project that cannot be written to is only slower to read.
-                replace_unsynced(self._files.cache / name, _heading(inputs, body) + b"\n" + body)
+                replace_unsynced(self._files.cache / name, body)
 
 
-def _heading(inputs: str, body: bytes) -> bytes:
+def _check(inputs: str, body: bytes | bytearray) -> bytes:
     return f"{source_digest()} {inputs} {zlib.crc32(body)}".encode()

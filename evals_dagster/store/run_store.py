@@ -130,7 +130,7 @@ class RunStore(RecordStore):
         if cell_ids is not None:
             stored = list(filter(set(stored).__contains__, cell_ids))
         rows = self.index.summaries("cells", (f"cells/{cell_id}/{RESULT}" for cell_id in stored), self._row)
-        return {key.split("/")[1]: entry_from(row) for key, row in rows.items()}
+        return {key.split("/")[1]: entry_from(row) for key, row in rows}
 
     def _row(self, key: str, data: bytes) -> tuple[Any, ...] | None:
         try:

@@ -159,7 +159,9 @@ def checked_at_the_end(monkeypatch):
 def test_cells_are_bundled_and_verified_as_they_end(project, checked_at_the_end):
     project.dataset(3)
     events = run(project)
-    assert (only(StageStarted, events)[STAGES.index("cell_bundles")].due, checked_at_the_end) == ([], [])
+    bundling, reducing, _ = only(StageStarted, events)[-3:]
+    assert (bundling.stage, reducing.stage) == ("cell_bundles", "reduction")
+    assert (bundling.due, checked_at_the_end) == ([], [])
     assert checks(events)["bundles_valid"]
     project.evals("verify", project.run_directory() / "bundles")
 
@@ -170,7 +172,7 @@ def test_cells_that_were_checked_early_excuse_no_later_damage(project, checked_a
     project.dataset(2)
     with engine_of(project) as engine:
         for event in engine.run():
-            if event == StageEnded("cell_bundles") and damaged == "report.md":
+            if event == StageEnded("reduction") and damaged == "report.md":
                 (project.run_directory() / damaged).write_text("All is well.")
                 Freshness(Evidence(engine.plan, engine.store)).note_reports(
                     {

@@ -132,7 +132,7 @@ def test_a_damaged_index_is_not_believed(tmp_path, settled, damage):
     files = DirectoryStore(tmp_path / "run", tmp_path / "index")
     files.put("a", b"one")
     for _ in range(2):
-        assert Index(files).summaries("table", ["a"], lambda key, data: data.decode()) == {"a": "one"}
+        assert dict(Index(files).summaries("table", ["a"], lambda key, data: data.decode())) == {"a": "one"}
         (files.cache / "table").write_bytes(damage((files.cache / "table").read_bytes()))
 
 
@@ -144,7 +144,9 @@ def test_a_file_too_new_for_a_stamp_is_summarized_again_only_if_it_changed(tmp_p
     seen = []
 
     def summaries():
-        return Index(files).summaries("new", ["new.txt"], lambda _, data: seen.append(data) or data.decode())
+        return dict(
+            Index(files).summaries("new", ["new.txt"], lambda _, data: seen.append(data) or data.decode())
+        )
 
     assert summaries() == summaries() == {"new.txt": "pass"}
     edit_in_place(path, b"pass", b"fail")
