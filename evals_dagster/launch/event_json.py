@@ -14,6 +14,7 @@ _VALUE_KEYS: dict[type, str] = {
     dg.IntMetadataValue: "value",
     dg.FloatMetadataValue: "value",
     dg.BoolMetadataValue: "value",
+    dg.UrlMetadataValue: "url",
     dg.DagsterRunMetadataValue: "run_id",
 }
 
@@ -31,13 +32,13 @@ def serialized(entries: Iterable[dg.EventLogEntry]) -> Iterator[str]:
 
 
 def _shape(entry: dg.EventLogEntry) -> tuple[object, ...] | None:
-    """All of a materialization that `_fill` leaves alone. None for an event that it cannot fill in."""
+    """All of a materialization that `_fill` leaves alone. None for any other event."""
     event = entry.get_dagster_event()
     if not event.is_step_materialization:
         return None
     made, lineage = event.step_materialization_data
     kinds = [type(value) for value in made.metadata.values()]
-    if made.tags is None or not _VALUE_KEYS.keys() >= set(kinds):
+    if made.tags is None:
         return None
     return (
         entry._replace(timestamp=0, dagster_event=None),
@@ -53,4 +54,7 @@ def _fill(tree: dict[str, Any], entry: dg.EventLogEntry) -> None:
     record = tree["dagster_event"]["event_specific_data"]["materialization"]
     record["partition"], record["tags"] = made.partition, dict(sorted((made.tags or {}).items()))
     for item, value in zip(record["metadata_entries"], made.metadata.values(), strict=True):
-        item["entry_data"][_VALUE_KEYS[type(value)]] = value.value
+        if key := _VALUE_KEYS.get(type(value)):
+            item["entry_data"][key] = value.value
+        else:
+            item["entry_data"] = json.loads(dg.serialize_value(value))

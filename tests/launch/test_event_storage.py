@@ -23,6 +23,8 @@ RECORDS = [
     ("a", {"y": 1.0}, "described"),
     ("b", {"x": dg.MetadataValue.md("*one*")}, None),
     ("b", {"x": dg.MetadataValue.md("*two*")}, None),
+    ("b", {"x": dg.MetadataValue.url("/one"), "y": {"b": 1, "a": [None]}}, None),
+    ("c", {"x": dg.MetadataValue.url("/two"), "y": {"d": 1, "c": 2}}, None),
     ("c", {}, None),
     ("a", {}, None),
 ]
