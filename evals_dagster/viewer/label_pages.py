@@ -9,7 +9,6 @@ from aiohttp import web
 
 from evals_dagster.errors import UsageError
 from evals_dagster.labelling.saving import Mark, save_marks
-from evals_dagster.provenance.as_run import plan_as_run
 from evals_dagster.records import Label, LabelRater, LabelValue, Result
 from evals_dagster.records.labels import latest_labels
 from evals_dagster.spec.names import rater_name
@@ -17,7 +16,8 @@ from evals_dagster.store.evidence import Evidence
 from evals_dagster.store.run_store import RunStore
 from evals_dagster.store.standing import answer_digest
 from evals_dagster.viewer.blind.invitations import ActivityName, Invitation
-from evals_dagster.viewer.pages import RUN, TOKEN, in_thread, page, store_of
+from evals_dagster.viewer.pages import RUN, TOKEN, in_thread, page
+from evals_dagster.viewer.runs import current_index
 
 
 class LabelBox(NamedTuple):
@@ -53,7 +53,8 @@ def add_routes(app: web.Application) -> None:
 
 @in_thread
 def _raters(request: web.Request) -> web.Response:
-    evidence = _evidence(store_of(request))
+    with current_index(request) as index:
+        evidence = Evidence(index.plan.load(), index.store)
     run = request.match_info["experiment"], request.match_info["run"]
     urls = {
         activity: request.url.with_path(Invitation(activity, *run).path(request.config_dict[TOKEN]))
@@ -79,7 +80,11 @@ async def _label(request: web.Request) -> web.Response:
 
 
 def _save(request: web.Request, form: dict[str, str]) -> None:
-    evidence, cell_id = _evidence(store_of(request)), request.match_info["cell"]
+    with current_index(request) as index:
+        plan, cell_id = index.plan.load(), request.match_info["cell"]
+    if cell_id not in plan.cells:
+        raise web.HTTPNotFound(text=f'This run has no cell "{cell_id}".')
+    evidence = Evidence(plan.only([plan.cells[cell_id]], []), index.store)
     rater, digest = LabelRater(id=rater_name(form.get("rater", ""))), form.get("answer", "")
     if (value := form.get("value")) not in ("", *get_args(LabelValue)):
         raise UsageError("choose right, wrong or cannot tell")
@@ -95,9 +100,3 @@ def _save(request: web.Request, form: dict[str, str]) -> None:
         )
     mark = Mark(cell_id, digest, cast(LabelValue, value) or None, form.get("note", ""), source="chosen")
     save_marks(evidence, rater, [mark])
-
-
-def _evidence(store: RunStore) -> Evidence:
-    if (plan := plan_as_run(store)) is None:
-        raise UsageError(f"{store} keeps no plan; open it with `evals label` or `evals prefer`")
-    return Evidence(plan, store)

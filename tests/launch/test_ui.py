@@ -139,12 +139,13 @@ def test_a_cell_links_to_the_view_and_back_and_one_that_only_failed_shows_its_er
     assert not page.get_by_text("No metadata entries").is_visible()
 
     page.context.clear_cookies(name=f"evals-{view[1].rpartition(':')[2]}")
-    page.get_by_text("linked-1-p-alpha-off-default-r1").first.click()
+    page.get_by_text("linked-1-p").first.click()
     page.get_by_text("linked says 0").wait_for()
     assert "no luck" not in page.inner_text("body")
     with page.expect_popup() as opened:
         page.get_by_text(f"/evals/view{cells}").click()
     opened.value.wait_for_url(f"{view[1]}{cells}/linked-1-p-alpha-off-default-r1")
+    opened.value.get_by_text("Lineage in Dagster").wait_for()
     stored = b"".join(path.read_bytes() for path in ui.project.directory.glob(".dagster/history/**/*.db*"))
     assert b"/evals/view/" in stored and view[2].encode() not in stored
 

@@ -53,7 +53,9 @@ def test_a_label_on_a_chosen_cell_is_kept_but_enters_no_estimate(project, owner)
     ]:
         status, text = owner(path, **form | change)
         assert status == 422 and remedy in text
-    owner(path, **form, note="<b>Off</b>")
+    assert form["answer"] in owner(f"/cells/{cell.id}")[1]
+    status, shown = owner(path, **form, note="<b>Off</b>")
+    assert status == 200 and "&lt;b&gt;Off&lt;/b&gt;</q>" in shown and 'value="Ann"' in shown
     evidence = evidence_of(project)
     assert [(label.value, label.source) for label in evidence.labels] == [("wrong", "chosen")]
     assert random_sample(evidence, "person") == {}
