@@ -1,4 +1,4 @@
-"""The stages `cell_bundles` and `run_manifest`: write the bundles, and verify them as a stranger would."""
+"""The stages `cell_bundles` and `run_manifest`: write the bundles, and verify them."""
 
 from collections.abc import Generator
 from itertools import islice

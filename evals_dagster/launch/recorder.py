@@ -1,5 +1,6 @@
 """Follows the events of a command's engine, and records each stage as a run of the asset that the UI would run."""
 
+import gc
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -18,6 +19,8 @@ from evals_dagster.resources import DockerResource, RunResource
 from evals_dagster.resources.internals import INDEX_SHARD_NAME, SqliteEventLogStorage
 from evals_dagster.resources.liveness import on_terminate
 
+_MANY_PARTITIONS = 2000
+
 
 class StageFailed(EvalsError):
     """Fails the Dagster run of a stage that failed in the command."""
@@ -34,6 +37,8 @@ def record(project: Project, feed: Feed) -> Path | None:
             elif isinstance(message, StageStarted) and not feed.is_superseded(message):
                 with suppress(StageFailed, KeyboardInterrupt):  # The command has told the user.
                     launch_stage(runs, graph, run, docker, message, _Follower(feed, message))
+                if len(message.due) + len(message.finished) > _MANY_PARTITIONS:
+                    gc.collect()  # A run's definitions refer to each other, and hold every partition.
         storage = instance.event_log_storage
         is_sqlite = isinstance(storage, SqliteEventLogStorage)
         return Path(storage.path_for_shard(INDEX_SHARD_NAME)) if is_sqlite else None  # type: ignore[attr-defined]

@@ -137,7 +137,7 @@ def _main(file: int) -> None:
     if not os.read(0, 1):
         return
     gc.freeze()
-    gc.set_threshold(50_000, 5, 20)
+    gc.set_threshold(10_000, 5, 20)
     gc.enable()
     try:
         database = record(Project.here(), FileFeed(file, 0, lambda: reply(terminate=True)))

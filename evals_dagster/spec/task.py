@@ -314,7 +314,7 @@ class Task:
             self.id, self.kind, self.prompt, self.attachments.digest, place, self.network, *talk, *more
         )
 
-    @cached_property
+    @property
     def check_digest(self) -> str:
         """Covers what a mode can consult."""
         listed = [scorer for scorer in self.visible_scorers if scorer is not self.check]
