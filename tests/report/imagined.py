@@ -77,7 +77,7 @@ def imagined(plan, outcome, vote=None, rules=RULES):
     """
     evidence = Evidence(plan, RunStore(plan.path.parent / "no-run"), rules=rules)
     given = {cell: outcome(cell) for cell in plan.cells.values()}
-    vars(evidence)["outputs"] = {
+    vars(evidence)["entries"] = vars(evidence)["outputs"] = {
         cell.id: result_of(cell, **(said if isinstance(said, dict) else {"status": said}))
         for cell, said in given.items()
         if said is not None
