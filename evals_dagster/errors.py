@@ -8,7 +8,7 @@ from evals_dagster.redaction import redacted
 
 
 class EvalsError(Exception):
-    """An error whose message is all that the user needs: it is shown without a traceback."""
+    """The base of this package's errors. Its message says what to do, so commands show it without a traceback."""
 
     exit_code = 1
     stops_one_provider = False
@@ -49,12 +49,14 @@ class Overtaken(EvalsError):
 
 
 class InfrastructureError(EvalsError):
-    """Something outside the contestant failed, so the cell is `invalid`.
+    """Raise it when something outside the system under test failed, such as a service that it depends on.
 
-    A few causes, such as a rejected request, can be the contestant's after all: see `blame.contestants_cause`.
+    The cell is then `invalid` instead of failed: it is in no rate, and the next run tries it again. Some
+    causes, such as a request that the agent itself made too long, still count as the agent's failure.
     """
 
     cause: Cause = "infrastructure"
+    """What failed, such as `provider_outage`. Reports group invalid cells by it."""
 
     def __init__(self, *args: object, cause: Cause | None = None) -> None:
         super().__init__(*args)

@@ -1,4 +1,4 @@
-"""Sizes past which input is refused. docs/formats.md lists them for users."""
+"""Sizes past which input is refused. docs/reference/formats.md lists them for users."""
 
 MIB = 1024 * 1024
 

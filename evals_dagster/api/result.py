@@ -35,7 +35,7 @@ _GATE_ARGUMENTS = {f"--{flag}": flag.replace("-", "_") for flag in _GATE_FLAGS.s
 
 
 class GateFailed(EvalsError, AssertionError):
-    """A claim of `Run.gate` does not hold."""
+    """Raised by `Run.gate` when a claim does not hold. It is an AssertionError, so it fails a test."""
 
     def __init__(self, message: str, rulings: Sequence[Ruling] = ()) -> None:
         super().__init__(message)
@@ -44,7 +44,7 @@ class GateFailed(EvalsError, AssertionError):
 
 
 class Run:
-    """One run's results. They are read at once, so a later run under the same id does not change them."""
+    """The results of one run. They are read once, so running again under the same id does not change them."""
 
     def __init__(self, evidence: Evidence, results: bytes | None = None) -> None:
         from evals_dagster.analysis.run import Analysis
@@ -56,71 +56,83 @@ class Run:
         self.id: str = evidence.plan.id
         self.run_id: str = evidence.store.run_id
         self.directory: Path = evidence.store.published.page.parent
-        """Holds the reports. Of a run in a bucket, they are downloaded there."""
+        """The directory of the reports. For a run in a bucket, they are downloaded to it."""
         self.frames = frames_of(evidence)
 
     @cached_property
     def results(self) -> dict[str, Any]:
-        """results.json"""
+        """The contents of results.json, as a dict."""
         return dict(json.loads(self._results))
 
     @cached_property
     def reduction(self) -> "Reduction":
-        """results.json, as typed records."""
+        """The contents of results.json, as typed records."""
         from evals_dagster.report.model import Reduction
 
         return Reduction.model_validate_json(self._results)
 
     @property
     def variants(self) -> "list[VariantEntry]":
+        """Each variant's pass rate and other figures, as typed records."""
         return self.reduction.variants
 
     @property
     def cells(self) -> "pd.DataFrame":
+        """A DataFrame with a row for each planned cell."""
         return self.frames.cells
 
     @property
     def metrics(self) -> "pd.DataFrame":
+        """A DataFrame with a row for each metric of each cell."""
         return self.frames.metrics
 
     @property
     def figures(self) -> "pd.DataFrame":
+        """A DataFrame of the report's figures, with their 95% intervals."""
         return self.frames.figures
 
     @property
     def suspects(self) -> "pd.DataFrame":
-        """Tasks that may be broken, the likeliest first."""
+        """A DataFrame of the tasks that may be broken, the likeliest first."""
         return self.frames.suspects
 
     @property
     def explanations(self) -> "pd.DataFrame":
-        """What models found with `evals explain`. Model-labelled."""
+        """A DataFrame of what models found with `evals explain`. It is model-labelled."""
         return self.frames.explanations
 
     @property
     def verdicts(self) -> "pd.DataFrame":
+        """A DataFrame of the judges' verdicts on pairs."""
         return self.frames.verdicts
 
     @property
     def preferences(self) -> "pd.DataFrame":
+        """A DataFrame of people's preferences on pairs."""
         return self.frames.preferences
 
     @property
     def labels(self) -> "pd.DataFrame":
+        """A DataFrame of the labels that mark answers right or wrong."""
         return self.frames.labels
 
     def to_label(self, count: int, *, by_model: bool = False) -> "pd.DataFrame":
-        """The next answers of the random queue, blind. Fill in `pass` from the top, and give it to `add_labels`."""
+        """Returns the next `count` answers of the random labelling queue, blind, as a DataFrame.
+
+        Fill in its column `pass` from the top, and give it to `add_labels`. Set `by_model` if a model will
+        label.
+        """
         from evals_dagster.api.labelling import rows_to_label
 
         with raising_evals_errors({}):
             return rows_to_label(self._analysis.evidence, count, "model" if by_model else "person")
 
     def add_labels(self, rows: Any, *, rater: str, by_model: bool = False, chosen: bool = False) -> "Run":
-        """Stores labels, as `evals label --from` does, writes the reports again, and returns the run with them.
+        """Stores labels, as `evals label --from` does, rewrites the reports, and returns the updated `Run`.
 
-        `rows` is a DataFrame, dicts or a table's path, with `cell_id`, `pass` and optionally `note`, or a dict from
-        cell id to True or False. Say `by_model` if a model gave them, and `chosen` if the cells were picked.
+        `rows` is a DataFrame, dicts or a table's path, with `cell_id`, `pass` and optionally `note`, or a dict
+        from cell id to True or False. `rater` names who labelled them. Set `by_model` if that was a model, and
+        `chosen` if the cells were picked by hand, not at random.
         """
         from evals_dagster.api.labelling import add_labels
 
@@ -151,7 +163,11 @@ class Run:
         max_age: str | None = None,
         junit: str | os.PathLike[str] | None = None,
     ) -> list[Ruling]:
-        """Raises GateFailed unless every claim holds. The arguments are the options of `evals gate`."""
+        """Raises `GateFailed` unless every claim holds, and otherwise returns the checks that it made.
+
+        The arguments are the options of `evals gate`, as in `min_pass_rate=0.9`, `max={"seconds": 2.5}` or
+        `better=("python/new", "python/old")`. `baseline` may also be a `Run`.
+        """
         __tracebackhide__ = True  # pytest then shows the caller's line.
         from evals_dagster.analysis.gate.rulings import rule
         from evals_dagster.report.junit import junit as as_junit

@@ -50,7 +50,13 @@ def run(
     sign: FilePath | None = None,
     progress: bool = True,
 ) -> Run:
-    """Runs, judges, reduces and bundles an experiment's file or directory, as `evals all` does."""
+    """Runs an experiment and writes its report and bundles, as `evals all` does. Returns a `Run`.
+
+    `experiment` is the experiment's file or directory. `progress=False` hides the progress display. The other
+    arguments are the options of `evals all`: `sample=20` is `--sample 20`, and `sign` is a private key's path.
+
+    Invalid cells give a warning, and raise `EvalsError` only if every cell is invalid.
+    """
     for name, number in (("sample", sample), ("trials", trials)):
         if number is not None and not (type(number) is int and number >= 1):
             raise UsageError(f"argument {name}: give a whole number, from 1 up")
@@ -79,11 +85,17 @@ def evaluate(
     progress: bool = True,
     **keys: Any,
 ) -> Run:
-    """Puts `prompt`, filled from each row, to each model, and scores the answers.
+    """Fills `prompt` from each row, sends it to each model, and scores the answers. Returns a `Run`.
 
-    A model is "provider/model" or a function, of which `concurrency` calls run at once. A scorer is a dict with a
-    `type`, or a function of the output and the row. `keys` are any others of an experiment, its matrix or its
-    task, such as `repetitions`, `sample`, `judges` and `groups`. The run is stored in runs/ID/RUN_ID.
+    - `rows`: dicts, a DataFrame, or a dataset's path.
+    - `prompt`: a template, in which `{{question}}` stands for the row's column `question`.
+    - `models`: each is "provider/model", a function, or an `Application`.
+    - `scorers`: each is a dict with a `type`, or a function of the output and the row.
+    - `id`, `run_id`: the run is stored in runs/ID/RUN_ID.
+    - `concurrency`: how many calls of a function in `models` run at once.
+    - `keys`: any other keys of an experiment, its matrix or its task, such as `repetitions` and `judges`.
+
+    The remaining arguments are those of `run`.
     """
     project, options = Project.here(), _options(rerun, reuse, stub, sandbox, keep_workspaces, sign)
     with raising_evals_errors(_ARGUMENTS):
@@ -100,7 +112,7 @@ def evaluate(
 
 
 def load_run(experiment: FilePath, run_id: str = "default") -> Run:
-    """A stored run as it was made, even an unfinished one. Calls no model, and runs none of the user's code.
+    """Reads a stored run, even an unfinished one, ignoring later edits. Calls no model, and runs none of your code.
 
     `experiment` is an experiment's file or directory, or the `id` that `evaluate` was given.
     """
@@ -133,7 +145,7 @@ def _names(given: str | Sequence[str]) -> tuple[str, ...]:
 
 
 def _run(target: Target, options: Options, shows_progress: bool) -> Run:
-    """Invalid cells are part of the result, which its gate refuses. Only a run with nothing else raises."""
+    """Raises only if every cell is invalid. Otherwise invalid cells stay in the result, and fail its gate."""
     progress, engine = callers_progress(), Engine(target.plan, target.store, options)
     try:
         with open_recording(target.project) as recording, engine:
@@ -147,6 +159,6 @@ def _run(target: Target, options: Options, shows_progress: bool) -> Run:
     finally:
         progress.stop()
     if target.plan.is_from_python:
-        # The commands have no other plan to go by, and the engine keeps one only when it stores a record.
+        # Commands read this run by its stored plan, and the engine stores one only along with a new record.
         keep_plan(target.plan, target.store, options.stub)
     return Run(target.evidence(), target.store.published.report())

@@ -22,31 +22,31 @@ JOBS = {
         "init": ("init", "Write a small working project here."),
         "all": ("stages", "Run an experiment, and write its report and bundles."),
         "view": ("view", "Watch runs and read their cells, in the browser."),
-        "compare": ("compare", "Set two runs side by side."),
+        "compare": ("compare", "Compare two runs, or two versions of one."),
         "gate": ("gate", "Exit 0 only if a claim about the run holds."),
         "runs": ("runs", "List an experiment's runs, and plot their trend."),
     },
     "Check the scorer and the tasks": {
         "label": ("label", "Mark answers right or wrong, to check the scorers."),
         "explain": ("explain", "Have a model say why cells failed, and look for cheating."),
-        "prefer": ("prefer", "Rate pairs yourself, blind."),
+        "prefer": ("prefer", "Compare pairs of answers yourself, blind."),
         "tasks": ("tasks", "Verify or import tasks."),
     },
     "Before a run": {
-        "import": ("importing", "Write another tool's files or logs as an experiment."),
+        "import": ("importing", "Convert another tool's files or logs into an experiment."),
         "validate": ("inspect", "Check an experiment and every file that it refers to."),
         "matrix": ("inspect", "List an experiment's cells."),
         "estimate": ("estimate", "Forecast a run's tokens, cost and time."),
-        "smoke": ("smoke", "Make one tiny real call through a model's runner."),
+        "smoke": ("smoke", "Test a model's set-up with a few tiny real calls."),
         "doctor": ("doctor", "Show what is installed, and how to get the rest."),
-        "image": ("image", "Build the agent image."),
+        "image": ("image", "Build the container image that agents run in."),
     },
     "One stage at a time": {
         "run": ("stages", "Run the cells that are missing, stale or invalid."),
-        "grade": ("stages", "Score stored outputs, without running their agents again."),
-        "judge": ("stages", "Collect blinded verdicts from the judge models."),
+        "grade": ("stages", "Score stored answers, without running their agents again."),
+        "judge": ("stages", "Have the judge models compare pairs of answers, blind."),
         "reduce": ("stages", "Write the reports."),
-        "bundle": ("stages", "Write reproducible bundles."),
+        "bundle": ("stages", "Pack a run into archives that anyone can verify."),
     },
     "Use the results elsewhere": {
         "query": ("query", "Run SQL over the cells, verdicts and preferences."),
@@ -55,7 +55,7 @@ JOBS = {
         "merge": ("merge", "Build one run from bundles that were made elsewhere."),
     },
     "Publish": {
-        "lock": ("lock", "Preregister an experiment."),
+        "lock": ("lock", "Preregister an experiment: fix its design before it runs."),
         "keygen": ("keygen", "Make a key pair to sign bundles with."),
         "verify": ("verify", "Check a run's bundles, without its project."),
     },
@@ -119,7 +119,9 @@ def _exit(message: str, code: int) -> NoReturn:
 )
 @click.version_option(__version__)
 @click.option(
-    "--project", type=click.Path(exists=True, file_okay=False), help="Default: the working directory."
+    "--project",
+    type=click.Path(exists=True, file_okay=False),
+    help="The directory that holds models.yaml, experiments/ and runs/. Default: the working directory.",
 )
 def main(project: str | None) -> None:
     """Evaluate agents: run an experiment's cells, score and compare them, and report how sure the result is."""

@@ -81,22 +81,36 @@ def takes_experiment(command: Callable[..., None]) -> Callable[..., None]:
 
     @click.argument("experiment", type=click.Path(path_type=Path))
     @click.option(
-        "--run-id", default="default", show_default=True, help="Names the directory of the results."
+        "--run-id",
+        default="default",
+        show_default=True,
+        help="The run's name. Its results are in runs/EXPERIMENT/RUN_ID.",
     )
-    @click.option("--modes", default="", metavar="A,B", help="Replace matrix.mode. Recorded as an override.")
     @click.option(
-        "--trials", type=click.IntRange(min=1), help="Replace matrix.repetitions. Recorded likewise."
+        "--modes", default="", metavar="A,B", help="Use these modes instead of the experiment's matrix.mode."
+    )
+    @click.option(
+        "--trials",
+        type=click.IntRange(min=1),
+        metavar="N",
+        help="Repeat each task N times, instead of the experiment's matrix.repetitions.",
     )
     @click.option(
         "--sample",
         type=click.IntRange(min=1),
         metavar="N",
-        help="Only N tasks, drawn by seed. Recorded likewise.",
+        help="Use a seeded random sample of N tasks. The next plain `evals run` runs the other tasks.",
     )
     @click.option(
-        "--unseen", is_flag=True, help="Only the tasks that no run has a result for yet. Recorded likewise."
+        "--unseen",
+        is_flag=True,
+        help="Use only the tasks that no run has a result for yet. Needs a new --run-id.",
     )
-    @click.option("--no-overrides", is_flag=True, help="Drop the overrides that the run was last made with.")
+    @click.option(
+        "--no-overrides",
+        is_flag=True,
+        help="Ignore the --modes, --trials, --sample and --unseen that the run remembers from its last command.",
+    )
     @functools.wraps(command)
     def with_target(
         experiment: Path,
@@ -228,18 +242,23 @@ def _widening(overrides: Overrides, written: Experiment) -> Overrides:
 
 
 as_run_option = click.option(
-    "--as-run", is_flag=True, help="Read the run under the plan that it was made with, not today's files."
+    "--as-run",
+    is_flag=True,
+    help="Read the run with the experiment as it was when it ran, ignoring later edits.",
 )
 reuse_option = click.option(
     "--reuse",
     multiple=True,
     metavar="RUN",
     callback=lambda context, parameter, names: list(names),
-    help="Take equal attempts and verdicts from this run id or directory, rather than pay for them.",
+    help="Copy matching attempts and verdicts from this run id or directory, instead of paying for them "
+    "again.",
 )
-stub_option = click.option("--stub", is_flag=True, help="Call no model, and mark every record as stub.")
+stub_option = click.option(
+    "--stub", is_flag=True, help="Dry run: call no model, and store placeholder results, marked as stubs."
+)
 rerun_option = click.option(
-    "--rerun", is_flag=True, help="Redo finished work too; the old is kept in history/."
+    "--rerun", is_flag=True, help="Redo finished work too. The old results are kept in history/."
 )
 filter_option = click.option(
     "--filter",
@@ -253,12 +272,13 @@ sandbox_option = click.option(
     "--sandbox",
     default="auto",
     show_default=True,
-    help="Where checks run: bubblewrap, docker, or host to run model-written code unprotected (recorded).",
+    help="Where model-written code runs: bubblewrap, docker, or auto for whichever of those works. host runs "
+    "it unprotected, and the results record that.",
 )
 sign_option = click.option(
     "--sign",
     "signing_key",
     metavar="KEY",
     type=click.Path(exists=True, dir_okay=False),
-    help="Sign the manifest with a private key from `evals keygen`.",
+    help="Sign the bundles' manifest with this private key, from `evals keygen`.",
 )

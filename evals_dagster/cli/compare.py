@@ -14,10 +14,15 @@ from evals_dagster.store.versions import previous_version
 @click.argument("candidate", required=False)
 @click.option("--previous", is_flag=True, help="Compare the run with its own version before the last edit.")
 @click.option(
-    "--format", "form", type=click.Choice(["table", "markdown", "json"]), default="table", show_default=True
+    "--format",
+    "form",
+    type=click.Choice(["table", "markdown", "json"]),
+    default="table",
+    show_default=True,
+    help="How to print the comparison.",
 )
 def compare(target: Target, baseline: str | None, candidate: str | None, previous: bool, form: str) -> None:
-    """Set CANDIDATE against BASELINE: paired differences, the prompt's diff, and the tasks that got worse or better.
+    """Compare CANDIDATE with BASELINE: paired differences, the prompt's diff, and which tasks got worse or better.
 
     Each is a run id of EXPERIMENT, a run's directory, a directory of bundles, or a version: @2 of this run, or
     main@2 of another. CANDIDATE defaults to --run-id.

@@ -11,7 +11,7 @@ from evals_dagster.store.locations import open_address
 @click.argument("source")
 @click.argument("destination")
 def copy(source: str, destination: str) -> None:
-    """Copy the run SOURCE into DESTINATION, a bucket or a directory of runs. Every file keeps its bytes.
+    """Copy the run SOURCE into DESTINATION, a bucket or a directory of runs. Files are copied byte for byte.
 
     \b
     evals copy runs/demo/default s3://bucket/prefix

@@ -36,14 +36,23 @@ _MOST_SHARDS = 1000
 
 
 @click.command()
-@click.option("--port", type=click.IntRange(1, 65535), default=3000, show_default=True)
 @click.option(
-    "--host", default=_LOOPBACK, show_default=True, help="The UI is not encrypted: prefer a tunnel."
+    "--port", type=click.IntRange(1, 65535), default=3000, show_default=True, help="The port to listen on."
 )
 @click.option(
-    "--allow-host", "names", multiple=True, metavar="NAME", help="Answer to this name too, as behind a proxy."
+    "--host",
+    default=_LOOPBACK,
+    show_default=True,
+    help="The address to listen on. The UI is not encrypted, so prefer an SSH tunnel to a public address.",
 )
-@click.option("--no-daemon", is_flag=True, help="Only the UI, for a daemon that runs elsewhere.")
+@click.option(
+    "--allow-host",
+    "names",
+    multiple=True,
+    metavar="NAME",
+    help="Also accept requests for this host name, such as a proxy's.",
+)
+@click.option("--no-daemon", is_flag=True, help="Do not start Dagster's daemon, because it runs elsewhere.")
 def ui(host: str, port: int, names: tuple[str, ...], no_daemon: bool) -> None:
     """Start Dagster's UI and daemon for every experiment under experiments/, and the view. Ctrl-C stops them."""
     token, project = chosen_token(), Project.here()
@@ -94,11 +103,18 @@ def ui(host: str, port: int, names: tuple[str, ...], no_daemon: bool) -> None:
     type=click.IntRange(1, _MOST_SHARDS),
     default=1,
     show_default=True,
-    help="How many runs to queue.",
+    help="Split the cells among this many Dagster runs.",
 )
-@click.option("--url", default="http://127.0.0.1:3000", show_default=True, help="Of `evals ui`.")
 @click.option(
-    "--wait", is_flag=True, help="Wait for the report, and say why any run failed. Ctrl-C stops no run."
+    "--url",
+    default="http://127.0.0.1:3000",
+    show_default=True,
+    help="The address of the Dagster server that `evals ui` started.",
+)
+@click.option(
+    "--wait",
+    is_flag=True,
+    help="Wait for the report, and say why any run failed. Ctrl-C stops the waiting, not the runs.",
 )
 @rerun_option
 @filter_option
@@ -134,9 +150,9 @@ def submit(
 
 @click.command()
 @click.argument("experiments", nargs=-1, type=click.Path(path_type=Path))
-@click.option("--run-id", help="Default: every run id, oldest first.")
+@click.option("--run-id", help="Restore only this run. Default: every run, oldest first.")
 def restore(experiments: tuple[Path, ...], run_id: str | None) -> None:
-    """Write the Dagster records of all that is stored for EXPERIMENTS, by default those under experiments/.
+    """Rebuild Dagster's records from the stored results of EXPERIMENTS (default: all under experiments/).
 
     Changes no result, and needs no model, key or container engine.
     """

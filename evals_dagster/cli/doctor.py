@@ -42,7 +42,7 @@ class _Part:
 def doctor(strict: bool) -> None:
     """Show what is installed, and how to get the rest.
 
-    No part is needed by every experiment. This calls no model, and shows no key.
+    Each part is optional: only some experiments need it. This calls no model, and shows no key.
     """
     missing = 0
     with ExitStack() as stack:

@@ -29,15 +29,24 @@ _PILOT_TASKS = 10
     is_flag=False,
     flag_value=_PILOT_TASKS,
     metavar="[TASKS]",
-    help=f"First pay for this many tasks ({_PILOT_TASKS} if not given), once each. The run keeps their cells.",
+    help=f"First run this many tasks for real ({_PILOT_TASKS} if no number is given), once each. The run "
+    "keeps their cells.",
 )
 @reuse_option
 @sandbox_option
-@click.option("--format", "form", type=click.Choice(["table", "json"]), default="table", show_default=True)
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["table", "json"]),
+    default="table",
+    show_default=True,
+    help="How to print the forecast.",
+)
 def estimate(target: Target, pilot: int | None, reuse: list[str], sandbox: str, form: str) -> None:
-    """Forecast the tokens, dollars and time that the rest of the run takes, and what it can detect.
+    """Forecast the tokens, dollars and time that the rest of the run needs, and how small a difference it can detect.
 
-    It goes by the cells of this run and of the latest others, and calls no model without --pilot.
+    The forecast is based on the finished cells of this run and of other recent runs. No model is called without
+    --pilot.
     """
     if pilot:
         with redirect_stdout(sys.stderr):

@@ -17,7 +17,7 @@ from evals_dagster.spec.fields import Thinking
     "--thinking",
     type=click.Choice(get_args(get_args(Thinking)[0])),
     default="off",
-    help="Of --model. Default: off.",
+    help="The thinking level of --model. Default: off.",
 )
 @click.option(
     "--limit",

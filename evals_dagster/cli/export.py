@@ -14,12 +14,18 @@ from evals_dagster.store.atomic import write_atomically
 
 @click.command()
 @takes_experiment
-@click.option("--format", "form", type=click.Choice(["atif"], case_sensitive=False), default="atif")
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["atif"], case_sensitive=False),
+    default="atif",
+    help="The format to write. Default: atif, the only one.",
+)
 @click.option(
     "-o",
     "--output",
     type=click.Path(file_okay=False, path_type=Path),
-    help="A directory. Default: atif/ in the run's.",
+    help="The directory to write to. Default: atif/ in the run's directory.",
 )
 @as_run_option
 def export(target: Target, form: str, output: Path | None) -> None:

@@ -18,73 +18,110 @@ from evals_dagster.store.atomic import write_atomically
 
 @click.command()
 @takes_experiment
-@click.option("--mode", "modes_raced", multiple=True, metavar="NAME", help="Must beat Solo at equal tokens.")
-@click.option("--strict", is_flag=True, help="The modes must also beat a Solo that retries until it passes.")
-@click.option("--min-pass-rate", type=float, help="Every variant must reach this, such as 0.8.")
 @click.option(
-    "--better", nargs=2, multiple=True, metavar="A B", help="Level A must be significantly better than B."
+    "--mode",
+    "modes_raced",
+    multiple=True,
+    metavar="NAME",
+    help="Require this mode to beat Solo (a single attempt) at equal tokens.",
+)
+@click.option(
+    "--strict", is_flag=True, help="Require the modes also to beat a Solo that retries until it passes."
+)
+@click.option("--min-pass-rate", type=float, help="Require this pass rate of every variant, such as 0.8.")
+@click.option(
+    "--better",
+    nargs=2,
+    multiple=True,
+    metavar="A B",
+    help="Require A to be significantly better than B. They are levels of one axis, such as two models.",
 )
 @click.option(
     "--no-worse",
     nargs=2,
     multiple=True,
     metavar="A B",
-    help="Level A must not be significantly worse than B.",
+    help="Require A not to be significantly worse than B. They are levels of one axis, such as two models.",
 )
 @click.option(
-    "--by", "rater", metavar="RATER", help="Decide those two by votes: a judge's id, judges or human."
+    "--by",
+    "rater",
+    metavar="RATER",
+    help="Decide --better and --no-worse by this rater's votes: a judge's id, judges (all of them) or human.",
 )
 @click.option(
     "--baseline",
     metavar="RUN",
-    help="Must not be significantly better: a run id or directory, a version such as @2, or bundles.",
+    help="Require this run not to be significantly worse than RUN: a run id, a run's directory, a version "
+    "such as @2, or bundles.",
 )
-@click.option("--margin", type=float, help="Make --no-worse and --baseline rule out a loss this large.")
+@click.option(
+    "--margin",
+    type=float,
+    help="Make --no-worse and --baseline stricter: they must rule out a loss this large, such as 0.05 for 5 "
+    "points.",
+)
 @click.option(
     "--filter",
     "filters",
     multiple=True,
     metavar="KEY=VALUE",
-    help="Only this model, thinking, agent, mode or task.",
+    help="Check only the cells with this model, thinking, agent, mode or task.",
 )
 @click.option(
     "--allow-incomplete",
     is_flag=True,
-    help="Accept missing cells and an unfit baseline. Invalid cells count against each claim. Never stubs.",
+    help="Accept missing cells, and a baseline that is incomplete, small or scored by other checks. Invalid "
+    "cells still count against each claim, and stubs still fail.",
 )
 @click.option(
     "--junit",
     "junit_file",
     type=click.Path(dir_okay=False, path_type=Path),
-    help="Also write JUnit XML here.",
+    help="Also write the results to this file, as JUnit XML.",
 )
 @click.option(
     "--metric",
     "metrics",
     multiple=True,
     metavar="NAME",
-    help="Decide --better, --no-worse and --baseline by this: seconds, tokens, cost, a scorer's metric or pass_rate.",
+    help="Decide --better, --no-worse and --baseline by this metric: seconds, tokens, cost, a scorer's "
+    "metric or pass_rate (the default).",
 )
 @click.option(
     "--relative-margin",
     type=float,
-    help="As --margin, but a share of the other side's metric, such as 0.1.",
-)
-@click.option("--max", "most", multiple=True, metavar="METRIC=X", help="No variant's metric may exceed this.")
-@click.option(
-    "--min", "least", multiple=True, metavar="METRIC=X", help="Every variant's metric must reach this."
+    help="Like --margin, but as a share of the other side's --metric, such as 0.1 for 10%.",
 )
 @click.option(
-    "--confident", is_flag=True, help="The whole 95% interval must keep to --max, --min and --min-pass-rate."
+    "--max",
+    "most",
+    multiple=True,
+    metavar="METRIC=X",
+    help="Require this metric to be at most X for every variant, such as seconds=2.5.",
+)
+@click.option(
+    "--min",
+    "least",
+    multiple=True,
+    metavar="METRIC=X",
+    help="Require this metric to be at least X for every variant.",
+)
+@click.option(
+    "--confident",
+    is_flag=True,
+    help="Require the whole 95% interval, not just the estimate, to meet --max, --min and --min-pass-rate.",
 )
 @click.option(
     "--group",
     "groups",
     multiple=True,
     metavar="NAME[=LEVEL]",
-    help="The claims must hold within each category of this group, or within this one.",
+    help="Check the claims within each category of this group of tasks, or only within the category LEVEL.",
 )
-@click.option("--max-age", metavar="TIME", help="No cell may be older than this, such as 30m or 7d.")
+@click.option(
+    "--max-age", metavar="TIME", help="Require every cell to be at most this old, such as 30m or 7d."
+)
 @as_run_option
 def gate(
     target: Target,
@@ -93,7 +130,10 @@ def gate(
     junit_file: Path | None,
     **options: Any,
 ) -> None:
-    """Exit 0 only if every claim holds. With none given, each mode must beat Solo at equal tokens."""
+    """Check claims about a run of EXPERIMENT, and exit 0 only if all of them hold.
+
+    The options state the claims. With none, each mode must beat Solo (a single attempt) at equal tokens.
+    """
     claims = claims_of(target.plan, modes=modes_raced, has_baseline=bool(baseline), **options)
     evidence = target.reading()
 

@@ -7,17 +7,23 @@ import click
 
 @click.group()
 def image() -> None:
-    """Build the agent image."""
+    """Build the container image that agents run in."""
 
 
 @image.command()
-@click.option("--tag", help="The image's name. Default: localhost/evals-agent, which experiments assume.")
 @click.option(
-    "--base", help="A Debian 12 image with Node 22.19 or newer, in place of the official Node image."
+    "--tag", help="The image's name. Default: localhost/evals-agent, which experiments use by default."
 )
-@click.option("--network", help="The network of the build, such as host.")
 @click.option(
-    "--push", is_flag=True, help="Push it to the registry that --tag names, where a cluster can pull it."
+    "--base",
+    help="Build on this image instead of the official Node image. It must be Debian 12 with Node 22.19 or "
+    "newer.",
+)
+@click.option("--network", help="The network that the build uses, such as host.")
+@click.option(
+    "--push",
+    is_flag=True,
+    help="Push the image to the registry that --tag names, where a cluster can pull it.",
 )
 def build(tag: str | None, base: str | None, network: str | None, push: bool) -> None:
     """Build an image with Node, Pi, git, Python and bun on Docker or Podman, and print its digest."""

@@ -19,9 +19,15 @@ _MOST_SHOWN = 20
 @click.argument(
     "paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path)
 )
-@click.option("--id", "experiment_id", required=True, metavar="NAME", help="Writes experiments/NAME/.")
+@click.option(
+    "--id",
+    "experiment_id",
+    required=True,
+    metavar="NAME",
+    help="The new experiment's id. It is written to experiments/NAME/.",
+)
 def import_(form: str, paths: tuple[Path, ...], experiment_id: str) -> None:
-    """Write another tool's files as an experiment. Nothing is overwritten, and none of their code is run.
+    """Convert another tool's files into an experiment. Nothing is overwritten, and none of their code is run.
 
     FORMAT is promptfoo, inspect, harbor, chats or otel.
     """

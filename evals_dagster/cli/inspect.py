@@ -21,7 +21,7 @@ _LISTED_CHARACTERS = 100_000
 @click.command()
 @takes_experiment
 def validate(target: Target) -> None:
-    """Check EXPERIMENT and every file that it refers to, and say how large a run of it is."""
+    """Check EXPERIMENT and every file that it refers to, and count its cells and model calls."""
     plan = target.plan
     lock_digest = check_lock(plan, {})
     if plan.experiment.automation.schedule:
@@ -62,9 +62,13 @@ def _check_functions(plan: Plan) -> list[str]:
     type=click.IntRange(1, GITHUB_JOBS),
     default=GITHUB_JOBS,
     show_default=True,
-    help="With --github-json: more cells than this are dealt out to this many shards.",
+    help="With --github-json: the most jobs to list. If there are more cells, each job runs a shard of them.",
 )
-@click.option("--pairs", is_flag=True, help="List the pairs of those cells instead.")
+@click.option(
+    "--pairs",
+    is_flag=True,
+    help="List the pairs of cells that judges and raters compare, instead of the cells.",
+)
 def matrix(target: Target, filters: tuple[str, ...], github_json: bool, max_jobs: int, pairs: bool) -> None:
     """List the cells of EXPERIMENT."""
     cells = select_cells(target.plan, filters)

@@ -42,34 +42,45 @@ _BY_HAND = ("terminal", "rater", "overlap", "port", "host", "no-open")
 
 @click.command()
 @takes_experiment
-@click.option("--rater", metavar="NAME", help="Stored with each label. Default: your login name.")
-@click.option("--terminal", is_flag=True, help="Label here instead of in the browser.")
+@click.option("--rater", metavar="NAME", help="Your name, stored with each label. Default: your login name.")
+@click.option("--terminal", is_flag=True, help="Label in the terminal instead of the browser.")
 @click.option(
     "--overlap", is_flag=True, help="Include answers that others have labelled, to see how far you agree."
 )
-@click.option("--next", "count", type=click.IntRange(min=1), metavar="N", help="Print the next N cell ids.")
+@click.option(
+    "--next",
+    "count",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Print the ids of the next N cells in the queue. With --to or --model, take that many answers.",
+)
 @click.option(
     "--to",
     "output",
     type=click.Path(dir_okay=False, path_type=Path),
-    help="With --next: write the answers to a new .csv file instead, blind, to be filled in for --from.",
+    help="With --next: write the answers, blind, to this new .csv file, to fill in and import with --from.",
 )
 @click.option(
     "--from",
     "table",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="Take labels from a table with the columns cell_id, pass and optionally note.",
+    help="Import labels from a table with the columns cell_id, pass and optionally note.",
 )
 @click.option(
-    "--chosen", is_flag=True, help="With --from: the cells were picked, so no estimate may use them."
+    "--chosen",
+    is_flag=True,
+    help="With --from: the cells were picked by hand, not at random, so their labels correct no figure.",
 )
 @click.option(
     "--model",
     metavar="PROVIDER/MODEL",
-    help="Have this model label the --next answers. With --from or --to it labels elsewhere, with no call.",
+    help="With --next: have this model label the answers. With --from or --to, it only names the model that "
+    "labels them elsewhere, and no call is made.",
 )
 @click.option(
-    "--thinking", type=click.Choice(get_args(get_args(Thinking)[0])), help="Of --model. Default: off."
+    "--thinking",
+    type=click.Choice(get_args(get_args(Thinking)[0])),
+    help="The thinking level of --model. Default: off.",
 )
 @click.option("--agreement", is_flag=True, help="List where the scorers disagree with the labels, and why.")
 @page_options

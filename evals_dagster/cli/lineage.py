@@ -21,7 +21,7 @@ _LONGEST_VALUE = 100
 @click.command()
 @takes_experiment
 @click.argument("subject", default=_REPORT)
-@click.option("--json", "as_json", is_flag=True, help="Print the records whole, as JSON.")
+@click.option("--json", "as_json", is_flag=True, help="Print the full records, as JSON.")
 def lineage(target: Target, subject: str, as_json: bool) -> None:
     """Show what produced SUBJECT of EXPERIMENT: a cell's id, a pair's id, or `report` (the default)."""
     plan = target.plan

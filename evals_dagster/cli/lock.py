@@ -27,9 +27,9 @@ from evals_dagster.store.standing import ImageDigests
 
 @click.command()
 @click.argument("experiment", type=click.Path(path_type=Path))
-@click.option("--replace", is_flag=True, help="Replace a lock that the experiment no longer agrees with.")
+@click.option("--replace", is_flag=True, help="Replace the existing lock, after the experiment has changed.")
 def lock(experiment: Path, replace: bool) -> None:
-    """Record the digests of all that EXPERIMENT rests on. From then on it runs only while they hold."""
+    """Preregister EXPERIMENT: record the digests of its inputs. It then runs only while they are unchanged."""
     project = Project.here()
     # Only --replace gives up an earlier reading of the tasks that a lock or a run rests on.
     plan = (read_plan if replace else load_plan)(experiment, project.directory)

@@ -14,7 +14,7 @@ from evals_dagster.store.preregistration import check_lock
 @takes_experiment
 @click.argument("bundles", nargs=-1, required=True, type=click.Path(path_type=Path))
 def merge(target: Target, bundles: tuple[Path, ...]) -> None:
-    """Add BUNDLES, each an archive or a directory that holds some, to a run of EXPERIMENT."""
+    """Add the results in BUNDLES to a run of EXPERIMENT. Each is an archive, or a directory of archives."""
     plan, store = target.plan, target.store
     check_lock(plan, {})
     merged = merge_bundles(plan, store, bundles)

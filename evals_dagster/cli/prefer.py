@@ -20,8 +20,10 @@ from evals_dagster.store.evidence import Evidence
 
 @click.command()
 @takes_experiment
-@click.option("--rater", metavar="NAME", help="Stored with each preference. Default: your login name.")
-@click.option("--terminal", is_flag=True, help="Rate here instead of in the browser.")
+@click.option(
+    "--rater", metavar="NAME", help="Your name, stored with each preference. Default: your login name."
+)
+@click.option("--terminal", is_flag=True, help="Rate in the terminal instead of the browser.")
 @page_options
 def prefer(target: Target, rater: str | None, terminal: bool, **page: Any) -> None:
     """Rate the pairs of EXPERIMENT yourself, blind. Each answer is saved at once; run it again to resume."""

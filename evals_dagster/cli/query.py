@@ -37,14 +37,21 @@ def _form_of(output: Path) -> str:
     "--format",
     "form",
     type=click.Choice(["table", "csv", "parquet", "tsv", "json", "jsonl", "markdown"]),
-    help="Default: the suffix of --output, or else table.",
+    help="The output format. Default: from the extension of --output, or else table.",
 )
 @click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="Write to this file.")
 @as_run_option
 @click.option(
-    "--runs", "patterns", metavar="A,B", help="Span these run ids, each as it was run. * matches anything."
+    "--runs",
+    "patterns",
+    metavar="A,B",
+    help="Query these run ids together, each with the experiment as it was when it ran. * matches anything.",
 )
-@click.option("--all-runs", is_flag=True, help="Span every run. Each table then has run_id and run_at.")
+@click.option(
+    "--all-runs",
+    is_flag=True,
+    help="Query all runs together. Each table then has the columns run_id and run_at.",
+)
 def query(
     target: Target, sql: str, form: str | None, output: Path | None, patterns: str | None, all_runs: bool
 ) -> None:

@@ -25,16 +25,19 @@ def page_options(command: _Command) -> _Command:
     """Adds the options that `serve_rater_page` takes."""
     options = (
         click.option(
-            "--port", type=click.IntRange(0, 65535), help="Default: the port of the project's view."
+            "--port",
+            type=click.IntRange(0, 65535),
+            help="The port to listen on. Default: that of `evals view`, or the next free one.",
         ),
         click.option(
             "--host",
             default=HOST,
             show_default=True,
             callback=lambda context, parameter, host: _checked_host(host),
-            help="The address to listen on. Any other serves the raters' pages alone.",
+            help="The address to listen on. Any but the default serves only the raters' pages, not the rest of the "
+            "view.",
         ),
-        click.option("--no-open", is_flag=True, help="Only print the page's address."),
+        click.option("--no-open", is_flag=True, help="Print the page's address without opening a browser."),
     )
     for option in reversed(options):
         command = option(command)

@@ -18,17 +18,31 @@ from evals_dagster.store.run_store import RunStore
 @click.command()
 @click.argument("experiment", type=click.Path(path_type=Path))
 @click.option(
-    "--runs", "patterns", default="*", metavar="A,B", help="Only these run ids. * matches anything."
+    "--runs", "patterns", default="*", metavar="A,B", help="List only these run ids. * matches anything."
 )
 @click.option(
-    "--last", type=click.IntRange(min=1), default=50, show_default=True, help="Only so many, the latest."
+    "--last",
+    type=click.IntRange(min=1),
+    metavar="N",
+    default=50,
+    show_default=True,
+    help="List only the latest N runs.",
 )
-@click.option("--format", "form", type=click.Choice(["table", "json"]), default="table", show_default=True)
 @click.option(
-    "--html", type=click.Path(dir_okay=False, path_type=Path), help="Also write a page that plots the trend."
+    "--format",
+    "form",
+    type=click.Choice(["table", "json"]),
+    default="table",
+    show_default=True,
+    help="How to print the list.",
+)
+@click.option(
+    "--html",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Also write a page that plots the trend to this file.",
 )
 def runs(experiment: Path, patterns: str, last: int, form: str, html: Path | None) -> None:
-    """List the runs of EXPERIMENT with their date, pass rates and cost, each under the plan that it was made with."""
+    """List the runs of EXPERIMENT with their date, pass rates and cost. Later edits to the experiment are ignored."""
     project = Project.here()
     plan = plan_named(experiment, project)
     stores = sorted(chosen_runs(project, plan, patterns), key=lambda store: store.last_change(of_cells=True))

@@ -41,7 +41,7 @@ _TOOL = {
 def smoke(target: Target, model: str, tools: bool) -> None:
     """Make tiny real calls to MODEL (provider/model): one at each thinking level, and one with a tool.
 
-    If the experiment has recordings, the model is sent the first of those instead. Nothing is stored.
+    If the experiment has audio recordings, the model is sent the first of those instead. Nothing is stored.
     """
     plan = target.plan
     endpoint = read_catalog(plan.experiment, Document.read(plan.file), target.project.directory).endpoint(

@@ -30,7 +30,9 @@ keep_option = click.option(
 @rerun_option
 @filter_option
 @keep_option
-@click.option("--no-grade", is_flag=True, help="Only generate; `evals grade` scores later.")
+@click.option(
+    "--no-grade", is_flag=True, help="Get the answers without scoring them. `evals grade` scores them later."
+)
 @stub_option
 @sandbox_option
 @reuse_option
@@ -45,11 +47,13 @@ def run(target: Target, filters: tuple[str, ...], no_grade: bool, **settings: An
 @rerun_option
 @filter_option
 @click.option(
-    "--labelled", is_flag=True, help="Only the answers that have a label: a cheap test of an edited rubric."
+    "--labelled",
+    is_flag=True,
+    help="Grade only the answers that have a label: a cheap test of an edited rubric.",
 )
 @sandbox_option
 def grade(target: Target, filters: tuple[str, ...], labelled: bool, **settings: Any) -> None:
-    """Score the stored outputs of EXPERIMENT. Calls no model but a rubric's grader."""
+    """Score the stored answers of EXPERIMENT. No model is called, except a rubric's grader."""
     target.require_run()
     if labelled:
         if not (names := sorted({label.cell_id for label in target.evidence().labels})):
@@ -99,11 +103,13 @@ def reduce(target: Target) -> None:
 @click.option("--validate", is_flag=True, help="Verify the bundles once they are written.")
 @sign_option
 @click.option(
-    "--cells-only", is_flag=True, help="Only the cells and the ledger, for `evals merge` elsewhere."
+    "--cells-only",
+    is_flag=True,
+    help="Bundle only the cells and the ledger of calls, for `evals merge` on another machine.",
 )
 @as_run_option
 def bundle(target: Target, validate: bool, signing_key: str | None, cells_only: bool) -> None:
-    """Write reproducible bundles of the run, with a manifest of their digests."""
+    """Pack the run into reproducible archives (bundles) for `evals verify`, with a manifest of their digests."""
     if cells_only and (validate or signing_key):
         raise UsageError("--cells-only writes no manifest to validate or sign; leave out one of the options")
     target.reading()
@@ -132,6 +138,6 @@ def bundle(target: Target, validate: bool, signing_key: str | None, cells_only: 
 @sign_option
 @reuse_option
 def everything(target: Target, **settings: Any) -> None:
-    """Run, judge, reduce and bundle EXPERIMENT. Cells that stay invalid do not stop the report."""
+    """Run the cells and judges of EXPERIMENT, then write its report and bundles, even if some cells stay invalid."""
     with target.session(**settings) as session:
         session.run("cell_outputs", "run_manifest")

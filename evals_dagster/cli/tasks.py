@@ -26,27 +26,47 @@ def tasks() -> None:
 
 @tasks.command()
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
-@click.option("--sandbox", default="auto", show_default=True, help="auto, bubblewrap, docker or host.")
+@click.option(
+    "--sandbox",
+    default="auto",
+    show_default=True,
+    help="Where the checks run: bubblewrap, docker, auto for whichever of those works, or host "
+    "(unprotected).",
+)
 @click.option("--image", help="Run the checks in a container of this image.")
 @click.option(
-    "--engine", type=click.Choice(["docker", "kubernetes"]), default="docker", help="Where containers run."
+    "--engine",
+    type=click.Choice(["docker", "kubernetes"]),
+    default="docker",
+    help="Where containers run. Default: docker.",
 )
 @click.option(
-    "--mirror", multiple=True, metavar="IMAGE=OTHER", help="Terminal tasks: a stand-in for an image."
+    "--mirror",
+    multiple=True,
+    metavar="IMAGE=OTHER",
+    help="Terminal tasks: use the image OTHER wherever a task names IMAGE.",
 )
 @click.option(
-    "--build", is_flag=True, help="Terminal tasks: build each Dockerfile, in place of a prebuilt image."
+    "--build", is_flag=True, help="Terminal tasks: build each Dockerfile instead of using a prebuilt image."
 )
-@click.option("--build-network", help="Terminal tasks: the network of builds, such as host.")
-@click.option("--network", help="Terminal tasks: the solution's network, in place of the task's own.")
+@click.option("--build-network", help="Terminal tasks: the network that image builds use, such as host.")
+@click.option("--network", help="Terminal tasks: run the solution on this network instead of the task's own.")
 @click.option(
-    "--verifier-network", help="Terminal tasks: the verifier's network, in place of the task's own."
+    "--verifier-network", help="Terminal tasks: run the verifier on this network instead of the task's own."
 )
 @click.option("--keep-images", is_flag=True, help="Terminal tasks: keep the images that are pulled.")
 @click.option(
-    "--pass-at", multiple=True, metavar="REWARD=LEAST", help="Terminal tasks: a reward that decides."
+    "--pass-at",
+    multiple=True,
+    metavar="REWARD=LEAST",
+    help="Terminal tasks: pass when the reward named REWARD is at least LEAST.",
 )
-@click.option("--variable", multiple=True, metavar="NAME=VALUE", help="Terminal tasks: a value for ${NAME}.")
+@click.option(
+    "--variable",
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="Terminal tasks: the value of ${NAME} in a task's files.",
+)
 def verify(
     paths: tuple[str, ...],
     sandbox: str,
@@ -57,11 +77,11 @@ def verify(
     pass_at: tuple[str, ...],
     **terminal: Any,
 ) -> None:
-    """Prove the authorship rule for the scored tasks under PATH.
+    """Check that the scorers of the tasks under PATH tell right answers from wrong ones.
 
-    The reference passes; each wrong answer loads but fails; an empty answer and one that exits 0 early fail;
-    and no two tasks are near-duplicates. A terminal task's solution passes, and an idle agent fails.
-    Exits 1 if a task breaks the rule or lacks its proof.
+    The reference answer must pass. Each listed wrong answer must load but fail. An empty answer and one that
+    exits 0 early must fail. No two tasks may be near-duplicates. For a terminal task, the solution must pass
+    and an idle agent must fail. Exits 1 if a task breaks these rules, or lacks the answers to test them with.
     """
     import asyncio
 
@@ -169,7 +189,13 @@ def import_() -> None:
 
 @import_.command()
 @click.argument("file", type=click.Path(path_type=Path))
-@click.option("--out", type=click.Path(path_type=Path), required=True, metavar="DIR", help="Where to write.")
+@click.option(
+    "--out",
+    type=click.Path(path_type=Path),
+    required=True,
+    metavar="DIR",
+    help="The directory to write the tasks to.",
+)
 def humaneval(file: Path, out: Path) -> None:
     """Import HumanEval from FILE, a .jsonl or .jsonl.gz."""
     from evals_dagster.authoring.humaneval import import_humaneval

@@ -21,24 +21,34 @@ from evals_dagster.store.published import BUNDLES
 
 @click.command()
 @click.argument("bundles_dir", type=click.Path())
-@click.option("--key", metavar="PUBLIC_KEY", type=click.Path(path_type=Path), help="Demand this signer.")
-@click.option("--regrade", is_flag=True, help="Also run the checks that need a sandbox again.")
-@click.option("--sandbox", default="auto", show_default=True, help="For --regrade: bubblewrap or docker.")
 @click.option(
-    "--figures-only", is_flag=True, help="Of the reports, compare only the figures in results.json."
+    "--key",
+    metavar="PUBLIC_KEY",
+    type=click.Path(path_type=Path),
+    help="Require a signature by this public key.",
+)
+@click.option("--regrade", is_flag=True, help="Also rerun the checks that need a sandbox.")
+@click.option(
+    "--sandbox",
+    default="auto",
+    show_default=True,
+    help="With --regrade: where checks run. bubblewrap, docker, or auto for whichever of those works.",
+)
+@click.option(
+    "--figures-only", is_flag=True, help="Check the figures in results.json, but not the text of the reports."
 )
 @click.option(
     "--report",
     metavar="DIRECTORY",
     type=click.Path(file_okay=False, path_type=Path),
-    help="Draw the reports again from the verified records, into this directory.",
+    help="Write fresh reports from the verified records to this directory.",
 )
 def verify(
     bundles_dir: str, key: Path | None, regrade: bool, sandbox: str, figures_only: bool, report: Path | None
 ) -> None:
     """Check the bundles in BUNDLES_DIR, and say what that proves. Needs no project, network or Dagster.
 
-    It may also be s3://bucket/prefix/EXPERIMENT/RUN_ID/bundles.
+    BUNDLES_DIR may also be s3://bucket/prefix/EXPERIMENT/RUN_ID/bundles.
     """
     if sandbox == "host":
         raise UsageError("a bundle's checks are a stranger's code; use --sandbox bubblewrap or docker")

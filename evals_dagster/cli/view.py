@@ -17,9 +17,15 @@ _NICENESS = 5
 
 @click.command()
 @click.option(
-    "--port", type=click.IntRange(0, 65535), help="Default: the port that this project's view last had."
+    "--port",
+    type=click.IntRange(0, 65535),
+    help="The port to listen on. Default: the one used last time, or the next free one.",
 )
-@click.option("--new-token", is_flag=True, help="Make the addresses that were printed before stop working.")
+@click.option(
+    "--new-token",
+    is_flag=True,
+    help="Make a new access token, so that addresses printed earlier stop working.",
+)
 def view(port: int | None, new_token: bool) -> None:
     """Serve the project's experiments, runs and cells on this machine, and print the address."""
     project = Project.here()

@@ -14,18 +14,26 @@ from evals_dagster.spec.task import Answer
 
 @dataclass(frozen=True)
 class Attempt:
+    """One attempt at the task, as `ModeContext.attempt` returns it. A mode returns the one to be graded."""
+
     number: int
+    """Its number among the cell's attempts."""
     text: str
     """The final message, without reasoning."""
     artifact: str
     """What gets checked: the diff, the extracted code, or else the text."""
     patch: bytes | None = None
+    """On a worktree, the agent's whole change, for `git apply`."""
     status: AgentStatus = "completed"
+    """How it ended: completed, empty, timeout, budget_exhausted or error."""
     files: Tree = NO_FILES
+    """Files that came with the answer."""
     data: Mapping[str, JsonValue] = field(default_factory=dict)
+    """JSON values that came with the answer."""
 
     @property
     def answer(self) -> Answer:
+        """The text, patch, files and data together, as scorers get them."""
         return Answer(self.text, self.patch, self.files, self.data)
 
 
@@ -49,13 +57,13 @@ class ModeContext(Protocol):
         """
 
     async def check(self, attempt: Attempt) -> Check:
-        """Consults the task's visible check."""
+        """Runs the task's visible check on an attempt, and returns its result."""
 
     async def run(self, code: str, *, beside: Attempt | None = None) -> str:
-        """Runs code in the sandbox, on a worktree among `beside`'s files, and returns what it printed."""
+        """Runs code in the sandbox, and returns what it printed. On a worktree, it sees the files of `beside`."""
 
     def note(self, **facts: Any) -> None:
-        """Keeps JSON values in the transcript."""
+        """Records JSON values in the cell's transcript."""
 
 
 Mode = Callable[..., Awaitable[Attempt | str]]
@@ -91,7 +99,14 @@ def mode(
     trims_answer: bool = False,
     has_reviewer: bool = False,
 ) -> Callable[[M], M]:
-    """Declares what a mode uses. Without it, a mode may consult the check and may not run code."""
+    """A decorator that declares what a mode needs. An undecorated mode has these defaults.
+
+    - `consults_check`: it calls `ModeContext.check`, so every task must have a check.
+    - `runs_code`: it calls `ModeContext.run`, so it needs a sandbox.
+    - `trims_answer`: it may return only the end of an attempt's text.
+    - `has_reviewer`: it asks for `reviews`. Its options `reviewer` and `reviewer_agent` name the reviewing model
+      and agent, which default to the cell's own.
+    """
 
     def declare(function: M) -> M:
         function.__dict__["traits"] = Traits(consults_check, runs_code, trims_answer, has_reviewer)

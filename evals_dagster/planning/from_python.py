@@ -38,15 +38,16 @@ _ARGUMENTS: dict[KeyPath, str] = {
 
 @dataclass(frozen=True)
 class Application:
-    """A function under evaluation, with settings that a bare function cannot carry."""
+    """A function to evaluate, with its settings. Give it to `evaluate` in `models`, in place of the bare function."""
 
     function: Callable[..., Any]
+    """Your application, which is called for each answer."""
     name: str | None = None
-    """It is the model `python/NAME`. Default: the function's own name."""
+    """Reports show it as the model `python/NAME`. Default: the function's own name."""
     version: str | None = None
-    """With one, stored answers are reused until the function or the version changes."""
+    """If set, stored answers are reused until the function or the version changes."""
     output: str | None = None
-    """The answer's path in what the function returns."""
+    """If the function returns a structure, the path of the answer within it."""
 
 
 def plan_from_python(

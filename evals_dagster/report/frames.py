@@ -76,7 +76,7 @@ _LABEL_COLUMNS = (
 
 @dataclass(frozen=True, eq=False)
 class Frames:
-    """A row for each planned cell, verdict, preference, metric of a cell, and figure. See docs/reports.md."""
+    """The tables of a run as pandas DataFrames. `evals query` reads the same tables, and `Run` describes each."""
 
     cells: pd.DataFrame
     verdicts: pd.DataFrame
@@ -88,7 +88,7 @@ class Frames:
     labels: pd.DataFrame = field(default_factory=lambda: _frame((), _LABEL_COLUMNS))
 
     def connect(self) -> "duckdb.DuckDBPyConnection":
-        """An in-memory database of the tables, which fetches no extension and spills no file."""
+        """An in-memory DuckDB database of these tables. It downloads no extension and writes no temporary file."""
         import duckdb  # Slow to import, and no report needs it.
 
         settings = ("autoinstall_known_extensions", "autoload_known_extensions", "python_enable_replacements")
@@ -100,7 +100,11 @@ class Frames:
 
 
 def load_frames(experiment: str | Path, run_id: str = "default") -> Frames:
-    """The cells, verdicts, preferences, metrics and figures of one run of an experiment, as pandas frames."""
+    """Reads a run's tables, as `Frames`. `experiment` is an experiment's file or directory.
+
+    Unlike `load_run`, it reads the experiment as it is now, so cells that an edit has made stale have no
+    result.
+    """
     project = Project.here()
     plan = load_plan(Path(experiment), project.directory, run_id=run_id)
     return frames_of(Evidence(plan, RunStore.at(project.runs, plan.id, run_id).existing()))

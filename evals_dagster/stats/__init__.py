@@ -1,4 +1,4 @@
-"""Statistics as pure functions: frames in, the models of `records` out. See docs/statistics.md.
+"""Statistics as pure functions: frames in, the models of `records` out. See docs/reference/statistics.md.
 
 Results are sorted, and do not depend on row order. An empty frame (with its columns) gives an empty result.
 
