@@ -8,7 +8,7 @@ function drawTrend(place) {
   const colour = d3.scaleOrdinal(labels, d3.schemeObservable10);
   // The score of a task's only check repeats its pass rate.
   const metrics = [...new Set(points.flatMap((point) => Object.keys(point.metrics)))]
-    .filter((name) => points.some((point) => point.metrics[name]?.value !== point.pass_rate));
+    .filter((name) => points.some((point) => point.metrics[name] && point.metrics[name].value !== point.pass_rate));
   const SPENT = Object.assign(Object.create(null), {
     tokens: ["Mean tokens for a cell", ",.0f"],
     cost: ["Mean cost of a cell", "$,.2~r"],
@@ -69,7 +69,12 @@ function drawTrend(place) {
   }
 
   const shown = FIGURES.filter(({ value }) => points.some((point) => value(point) != null));
-  place.replaceChildren(data, ...shown.map((each) => figure(each, Math.max(place.clientWidth - 34, 240))));
+  // The first has the whole width, and the others share it.
+  const columns = Math.max(Math.min(Math.floor(place.clientWidth / 360), shown.length - 1), 1);
+  const within = (parts) => Math.max((place.clientWidth + 16) / parts - 50, 240);
+  const others = element("div", { className: "small-plots" }, shown.slice(1).map((each) => figure(each, within(columns))));
+  others.style.setProperty("--columns", columns);
+  place.replaceChildren(data, ...shown.slice(0, 1).map((each) => figure(each, within(1))), others);
 }
 
 for (const name of ["DOMContentLoaded", "resize", "redrawn"]) addEventListener(name, () => drawTrend(byId("trend")));
