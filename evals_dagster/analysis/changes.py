@@ -86,7 +86,7 @@ def what_is_left_out(run: Analysis, name: str) -> Iterator[str]:
     if run.stopping and run.stopping.has_cut:
         yield f"A stopping rule skipped tasks of {name}. The intervals of rates and shares allow for that."
     if run.redrawn:
-        yield f"In {name}, {count(run.redrawn, 'result')} replaced an earlier draw, which can flatter it."
+        yield f"In {name}, {count(run.redrawn, 'result')} came from a rerun, which can flatter it."
 
 
 def what_differs(before: Analysis, after: Analysis, names: tuple[str, str]) -> Iterator[str]:

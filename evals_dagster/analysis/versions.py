@@ -20,8 +20,8 @@ class Exposure(NamedTuple):
         if self.seen_before < self.tasks:
             where = f"{self.seen_before:,} of these {count(self.tasks, 'task')}"
         return (
-            f"{self.versions:,} versions of this run have seen {where}. The best of many edits looks better there "
-            "than it is, so check it on tasks that none has seen, with `--unseen`."
+            f"{self.versions:,} versions of this run have seen {where}. The best of many edits looks better on "
+            "those than it is, so test it on fresh tasks, with `--unseen`."
         )
 
 

@@ -178,10 +178,10 @@ def needed(need: Need | None) -> str:
     return f"About {more} would probably show a difference of {size}, if the results vary no more than these."
 
 
-def drawn_again(results: int) -> str:
+def from_reruns(results: int) -> str:
     if not results:
         return ""
-    return f"{count(results, 'result')} {'was' if results == 1 else 'were'} drawn again, which can flatter a figure."
+    return f"{count(results, 'result')} came from a rerun, which can flatter a figure."
 
 
 def level_name(axis: str, level: str) -> str:

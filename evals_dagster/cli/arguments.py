@@ -55,8 +55,8 @@ class Target:
         """The evidence, with a warning if an edit has made some of the run's cells stale."""
         evidence = self.evidence()
         if stale := evidence.stale_cells():
-            remedy = "; `evals run` renews them, and --as-run reads the run as it was made"
-            warning = f"{stale:,} of the stored cells were made from other files than these, and do not count"
+            remedy = "; `evals run` runs them again, and --as-run reads the run without the edit"
+            warning = f"{stale:,} of the stored cells do not count, because an edit has made them stale"
             click.echo(f"warning: {warning}{'' if self.as_run else remedy}", err=True)
         return evidence
 
@@ -192,7 +192,7 @@ def _plan_as_run(store: "RunStore") -> Plan:
 
     if (plan := plan_as_run(store.existing())) is None:
         raise UsageError(
-            f"{store} keeps no plan, as a run of evals 0.1.0 does only in its bundles; "
+            f"{store} keeps no plan (evals 0.1.0 stored one only in its bundles); "
             "check out the files that it was made from, and leave out --as-run"
         )
     return plan
@@ -215,7 +215,7 @@ def _remembered(command: str, store: "RunStore", written: Experiment, given: Ove
     if kept:
         flags = (_as_typed(name, value) for name, value in kept.items())
         click.echo(
-            f"note: going on with {' '.join(flags)}, as this run was made; --no-overrides drops that",
+            f"note: using {' '.join(flags)}, which this run was made with; --no-overrides drops that",
             err=True,
         )
     return replace(given, **kept)

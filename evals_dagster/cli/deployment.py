@@ -126,7 +126,7 @@ def submit(
     """Queue the cells of EXPERIMENT on Dagster's daemon, which then judges, reduces and bundles them."""
     if target.plan.overrides:
         raise UsageError(
-            "the daemon runs the experiment as its file has it; set the modes and trials there, and any sample"
+            "the daemon takes no overrides; set the modes, repetitions and any sample in the experiment's file"
         )
     from evals_dagster.launch import shards as sharding
     from evals_dagster.launch.following import follow

@@ -90,7 +90,7 @@ def _lines(target: Target, found: "Estimate") -> Iterator[str]:
             table(
                 parts,
                 {
-                    "Still to make": lambda p: p.name,
+                    "Still to run": lambda p: p.name,
                     ">Amount": lambda p: w.count(p.to_do, p.unit),
                     ">Reusable": lambda p: w.number(p.reusable or None),
                     ">Tokens": lambda p: written(p.tokens, w.number),
@@ -107,7 +107,7 @@ def _lines(target: Target, found: "Estimate") -> Iterator[str]:
         yield from _advice(target, found)
     units = w.count(found.units, found.unit)
     basis = (
-        "as the variants have differed so far"
+        "going by how the variants have differed so far"
         if found.spread_measured
         else f"if two variants disagree on {ASSUMED_DISAGREEMENT:.0%} of them"
     )

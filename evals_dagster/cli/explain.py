@@ -40,7 +40,7 @@ def explain(target: Target, model: str, thinking: Thinking, limit: int | None) -
     endpoint = endpoint_named(target.plan, target.project.directory, model)
     explainer = Explainer(evidence, endpoint, thinking)
     if not any(not result.run.stub for result in evidence.results.values()):
-        raise UsageError("no cell has a real, graded answer; `evals run` makes them")
+        raise UsageError("no cell has a graded answer that is not a stub; run `evals run` first")
     if not explainer.failures and not explainer.passes:
         click.echo("nothing to explain: no cell failed, and no agent with tools passed")
         return

@@ -107,7 +107,7 @@ def label(
     _check_options()
     evidence = target.reading()
     if not evidence.answers:
-        raise UsageError("every cell is missing, stale or invalid; `evals run` mends those")
+        raise UsageError("every cell is missing, stale or invalid; run `evals run` first")
     for place in sorted(evidence.store.damaged_labels()):
         warn(f"{place} is damaged, so that label does not count")
     if agreement:
@@ -192,7 +192,7 @@ def _from_table(target: Target, evidence: Evidence, path: Path, rater: LabelRate
     changed = sum(label.revision > 1 for label in added)
     click.echo(
         f"labels: read {len(marks):,} by {printable(rater.id)} "
-        f"({len(added) - changed:,} new, {changed:,} changed, {len(marks) - len(added):,} held already)"
+        f"({len(added) - changed:,} new, {changed:,} changed, {len(marks) - len(added):,} already there)"
     )
     _record(target)
     _summarize(target, rater.kind)
@@ -208,7 +208,7 @@ def _by_model(target: Target, evidence: Evidence, name: str, thinking: Thinking,
     cells = list(islice(unlabelled(evidence, "model", rater), count))
     if any(evidence.entries[cell.id].run.stub for cell in cells):
         raise UsageError(
-            "these answers are stubs, so labelling them would be paid for nothing; `evals run` first"
+            "these answers are stubs, so labelling them would waste money; run `evals run` first"
         )
     refuse_unseen_media(endpoint, cells)
     if any(endpoint.name in cell.task.graders for cell in cells):
@@ -271,12 +271,12 @@ def _summarize(target: Target, kind: RaterKind) -> None:
     queued = {label.cell_id for label in given if label.source == "queue"}
     if (late := queued - sample) and (gap := next(unlabelled(evidence, kind), None)):
         warn(
-            f"{len(late):,} more follow a gap in the queue, and enter no estimate until it is closed; "
+            f"{len(late):,} more follow a gap in the queue, and correct no figure until it is filled; "
             f"the first answer without a label is {gap.id}"
         )
     if picked := {label.cell_id for label in given} - queued:
         click.echo(
-            f"labels: {len(picked):,} more are on cells outside the random queue, and enter no estimate"
+            f"labels: {len(picked):,} more are on cells outside the random queue, and correct no figure"
         )
     for found in agreements(evidence):
         if found.kind == kind:

@@ -19,7 +19,7 @@ def merge(target: Target, bundles: tuple[Path, ...]) -> None:
     check_lock(plan, {})
     merged = merge_bundles(plan, store, bundles)
     click.echo(
-        f"merged into {store}: cells {merged.cells:,} (and {merged.present:,} held already), "
+        f"merged into {store}: cells {merged.cells:,} (and {merged.present:,} already there), "
         f"verdicts {merged.verdicts:,}, preferences {merged.preferences:,}, labels {merged.labels:,}"
     )
     click.echo(f"the run has {len(Evidence(plan, store).outputs):,} of its {len(plan.cells):,} cells")
@@ -31,7 +31,7 @@ def merge(target: Target, bundles: tuple[Path, ...]) -> None:
         )
     if merged.left_out:
         click.echo(
-            f"warning: left out {len(merged.left_out):,} that are unsound, on other outputs, or rivals of "
-            f"this run's own, such as {merged.left_out[0]!r}",
+            f"warning: left out {len(merged.left_out):,} records that fail their checks, are about other answers, "
+            f"or conflict with this run's own, such as {merged.left_out[0]!r}",
             err=True,
         )

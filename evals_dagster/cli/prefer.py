@@ -52,9 +52,9 @@ def _open_pairs(target: Target) -> RateablePairs:
     target.require_run()
     pairs = RateablePairs(target.plan, target.store, partial(replan, target))
     if not len(pairs):
-        raise UsageError("every pair has a missing, stale or invalid cell; `evals run` mends those")
+        raise UsageError("every pair has a missing, stale or invalid cell; run `evals run` first")
     if lacking := target.plan.pair_count - len(pairs):
-        warn(f"{lacking:,} of the pairs have a missing, stale or invalid cell; `evals run` mends those")
+        warn(f"{lacking:,} of the pairs have a missing, stale or invalid cell; `evals run` runs those cells")
     for path in pairs.store.damaged_preferences():
         warn(f"{path} is damaged, so that answer does not count and its pair is offered again")
     return pairs

@@ -92,5 +92,5 @@ def _spanned(target: Target, patterns: str) -> Iterator[Evidence]:
 
     for store in stores:
         if (evidence := evidence_as_run(store, target.plan, warn)) is None:
-            warn(f"{store} keeps no plan, so only its cells that stand today count")
+            warn(f"{store} keeps no plan, so only its cells that match the current experiment count")
         yield evidence or Evidence(target.plan, store)

@@ -32,7 +32,7 @@ def replan(target: Target) -> Plan | None:
     try:
         return load_plan(target.plan.path, target.project.directory, target.plan.overrides, target.run_id)
     except EvalsError as error:
-        warn(f"going on with the experiment as it was, since it no longer loads: {error}")
+        warn(f"the edited experiment does not load, so the earlier one stays in use: {error}")
         return None
 
 

@@ -65,7 +65,7 @@ def grade(target: Target, filters: tuple[str, ...], labelled: bool, **settings: 
     if found.finished:
         click.echo(f"cells: {found.finished:,} already graded; --rerun grades them again")
     if lacking := found.absent - len(found.invalid_causes):
-        warn(f"{lacking:,} of the cells have no output that stands; `evals run` makes them")
+        warn(f"{lacking:,} of the cells have no up-to-date answer to grade; `evals run` runs them")
     if causes := found.invalid_causes:
         message = " ".join([f"{len(causes):,} of the cells are invalid.", *explain_invalid(causes)])
         if set(causes) != {"not_recorded"}:

@@ -111,4 +111,4 @@ def _verified(context: Context, packed: tuple[str, str] | None) -> Checked:
             verify_bundles(context.store.published.bundles)
     except EvalsError as error:
         return Checked(BUNDLES_VALID, False, str(error))
-    return Checked(BUNDLES_VALID, True, "Verified, all but who the signer is.")
+    return Checked(BUNDLES_VALID, True, "Verified, except for the signer's identity.")

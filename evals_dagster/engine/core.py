@@ -45,9 +45,7 @@ _STAGES: dict[Stage, Callable[[Context, StageRequest], Generator[Event]]] = {
 class Engine:
     def __init__(self, plan: Plan, store: RunStore, options: Options) -> None:
         if options.reuse and options.rerun:
-            raise UsageError(
-                "--rerun pays for everything again, and --reuse for as little as it can; choose one"
-            )
+            raise UsageError("--rerun runs everything again, and --reuse avoids running again; choose one")
         for name in options.reuse:
             store.other(name)
         self.plan, self.store, self.options = plan, store, options

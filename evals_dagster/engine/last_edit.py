@@ -53,7 +53,7 @@ def _offer_of_a_check(plan: Plan, store: RunStore) -> Iterator[str]:
         names = chain(["check"], (f"check-{number}" for number in count(2)))
         run_id = next(name for name in names if name not in {run.run_id for run in runs})
         yield (
-            f"No version has seen {w.count(len(unseen), 'other task')}. To check this one there: "
+            f"No version has seen {w.count(len(unseen), 'other task')}. To test this version on them: "
             f"{_command('all', plan, run_id)} --unseen"
         )
 

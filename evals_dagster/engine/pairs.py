@@ -38,7 +38,7 @@ def verdicts(context: Context, request: StageRequest) -> Generator[Event]:
         yield Noted(f"verdicts: {usable:,} of {evidence.plan.pair_count:,} pairs are judged")
         if usable < evidence.plan.pair_count:
             yield Warned(
-                "the other pairs have a missing, stale, invalid or stub cell; `evals run` mends those"
+                "the other pairs have a missing, stale, invalid or stub cell; `evals run` runs those cells"
             )
 
 

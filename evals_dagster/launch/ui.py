@@ -69,7 +69,7 @@ def serve_ui(
             _when_ended(daemon, lambda: setattr(server, "should_exit", True))
         server.run([listener])
         if daemon and daemon.poll():
-            raise EvalsError(f"Dagster's daemon ended with code {daemon.returncode}; its own words are above")
+            raise EvalsError(f"Dagster's daemon ended with code {daemon.returncode}; see its output above")
 
 
 def report_route(runs: Path) -> Route:

@@ -63,7 +63,10 @@ def _faults(agent: Agent, entry: Endpoint, endpoint: Endpoint) -> Iterator[tuple
         for keys, problem in faults_of(provider, endpoint.model, runner):
             yield "runner", f"providers.{endpoint.provider_name}.{'.'.join(map(str, keys))}: {problem}"
         if provider.is_local != entry.provider.is_local:
-            yield "runner", f"it would take {endpoint.name} from elsewhere; give that its own provider"
+            yield (
+                "runner",
+                f"it would change whether {endpoint.name} is loaded locally; use a separate provider",
+            )
     for key in sorted(agent.settings.keys() - _FOR_EVERY_RUNNER - set(runner.honours)):
         able = [name for name in RUNNERS.built_in if key in RUNNERS.load(name).honours]
         yield key, f"{subject} cannot honour it; leave it out, or use {' or '.join(able)}"

@@ -263,7 +263,7 @@ def design_warnings(plan: Plan) -> Iterator[str]:
                 "task's prompt, which an agent's file can place with {{prompt}}"
             )
     for name in sorted(plan.experiment.modes.keys() - plan.modes.keys() if not plan.overrides else ()):
-        yield f'the mode "{name}" is not in matrix.mode, so it is never played'
+        yield f'the mode "{name}" is not in matrix.mode, so it never runs'
     if plan.judges and not plan.pair_count:
         yield "the judges have nothing to compare: no independent variable has two levels"
     if len(plan.modes) > 1 and plan.repetitions_of(SOLO) < 4:

@@ -140,7 +140,10 @@ def faults_of(provider: Provider, model: Model, runner: RunnerType) -> Faults:
     yield from provider.faults(model)
     for variable, value in provider.env.items():
         if runner.in_container and not isinstance(value, str):
-            yield ("env", variable), "no variable of this machine enters a container; write the value itself"
+            yield (
+                ("env", variable),
+                "environment variables are not passed into containers; write the value itself",
+            )
     speaks_chat = runner.in_container and provider.api == "openai-completions"
     if model.tools is False and runner.has_tools and not speaks_chat:
         problem = "an agent's tools can go in the prompt only from a container, over openai-completions"

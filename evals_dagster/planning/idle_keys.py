@@ -27,7 +27,7 @@ def idle_in_task(spec: TaskSpec, task: Task, document: Document) -> Iterator[str
 def idle_in_plan(plan: Plan, document: Document) -> Iterator[str]:
     experiment, matrix, automation = plan.experiment, plan.experiment.matrix, plan.experiment.automation
     if not plan.overrides and len(plan.modes) == 1 and matrix.baseline_repetitions:
-        yield _said(document, ("matrix", "baseline_repetitions"), "no other mode races Solo")
+        yield _said(document, ("matrix", "baseline_repetitions"), "there is no mode to compare with Solo")
     for name in experiment.limits.per_model_overrides:
         if name not in matrix.model:
             yield _said(document, ("limits", "per_model_overrides", name), "the model is not in matrix.model")

@@ -45,7 +45,9 @@ async def _word(use: str, directory: Path, tasks: Sequence[Task]) -> list[Any]:
     for task in tasks:
         refuse_untrusted(task, "give the agent a `prompt`")
         if task.dialogue or task.choices:
-            raise UsageError(f'a function cannot word "{task.id}", which has turns or options of its own')
+            raise UsageError(
+                f'a function cannot write the prompt of "{task.id}", which has its own turns or options'
+            )
     shared, found = shared_worker("Prompt", directory, use), []
     async with Session(shared.worker) as session:
         for task in tasks:

@@ -36,7 +36,7 @@ def check_recorded(plan: Plan, document: Document) -> None:
 def _problems(plan: Plan, variant: Variant, model: RecordedModel) -> Iterator[str]:
     matrix = plan.experiment.matrix
     if variant.mode.name != SOLO:
-        yield f"so it cannot play {variant.mode.name}; leave the mode out"
+        yield f"so it cannot run the mode {variant.mode.name}; leave the mode out"
     if variant.settings.instructions or variant.settings.prompt or len(matrix.agent) > 1:
         yield f'so the agent "{variant.agent}" had no part in them; put what was sent in the task'
     if len(matrix.thinking) > 1:
@@ -45,7 +45,7 @@ def _problems(plan: Plan, variant: Variant, model: RecordedModel) -> Iterator[st
         if not task.row:
             yield f'and "{task.id}" has no row to read them from; give it a dataset'
         if task.dialogue and task.dialogue.most_calls != 1:
-            yield f'so the toolbox or the user of "{task.id}" cannot play; remove it'
+            yield f'so the toolbox or the user of "{task.id}" cannot take part; remove it'
     for key, template in model.templates.items():
         may_be_unsampled = plan.experiment.sample and key not in ("answer", "attempts")
         if not may_be_unsampled and (fault := _why_no_row_fills(template, plan.tasks)):

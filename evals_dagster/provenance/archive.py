@@ -51,7 +51,7 @@ def _members(name: str, tar: bytes, limit: int) -> dict[str, bytes]:
         with tarfile.open(fileobj=io.BytesIO(tar), mode="r:", encoding="utf-8") as members:
             for member in members:
                 if member.type != tarfile.REGTYPE or member.sparse is not None or member.size < 0:
-                    raise BundleError(f"{name}: {member.name!r} is a link or another thing than a plain file")
+                    raise BundleError(f"{name}: {member.name!r} is a link, or is otherwise not a plain file")
                 if member.name in files:
                     raise BundleError(f"{name}: {member.name!r} is in the archive twice")
                 if member.size > limit or len(files) == limits.BUNDLE_FILES:

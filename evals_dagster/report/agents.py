@@ -50,9 +50,9 @@ def agent_sections(reduction: Reduction) -> list[Section]:
         {
             "Setting": lambda row: row[0],
             "Agent": lambda row: row[1],
-            "Value": lambda row: "not set" if row[2] is None else row[2] or "nothing that the others lack",
+            "Value": lambda row: "not set" if row[2] is None else row[2] or "only the shared lines",
         },
         most=MOST_ROWS,
     )
-    lead = "Each setting in which they differ. Of a long text, the lines that all share are left out."
+    lead = "Each setting in which they differ. In a long text, the lines that all share are left out."
     return section("agents", "What differs between the agents", lead, found)

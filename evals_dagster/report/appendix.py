@@ -110,7 +110,7 @@ def _failures(reduction: Reduction, most: int) -> list[Section]:
         {
             "Cell": lambda c: c.cell_id,
             ">Calls retried": lambda c: w.number(c.retries),
-            ">Runs it took": lambda c: w.number(c.tries),
+            ">Times run": lambda c: w.number(c.tries),
             "Status": lambda c: c.status,
         },
         title=f"Cells that were retried ({len(retried):,})",
@@ -159,7 +159,7 @@ def _provenance(reduction: Reduction) -> list[Section]:
         *(("Command", command) for command in made.commands),
         ("Spent on cells", _spent(made.cell_spending, "cell")),
         ("Spent on judges", _spent(made.judge_spending, "verdict")),
-        ("Spent in all", _spent(made.total_spending, "call") if made.total_spending else ""),
+        ("Total spent", _spent(made.total_spending, "call") if made.total_spending else ""),
         ("Of that, estimated", _spent(made.estimated_spending, "call") if made.estimated_spending else ""),
     ]
     paid = table(

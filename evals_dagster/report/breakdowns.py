@@ -58,8 +58,8 @@ def ranking_table(reduction: Reduction, ranking: Ranking) -> Table:
             else (">Corrected rate" if reduction.corrected_by else ">Pass rate")
             if metric == w.PASS_RATE
             else ">Value": lambda each: w.figure(metric, each.value),
-            ">Shared with the first": of_gap(lambda gap: w.count(gap.n, gap.unit) * is_partial),
-            ">It and the first there": of_gap(
+            ">Shared with the leader": of_gap(lambda gap: w.count(gap.n, gap.unit) * is_partial),
+            ">Both on those (it, leader)": of_gap(
                 lambda gap: (
                     f"{w.figure(metric, gap.candidate_value)}, {w.figure(metric, gap.baseline_value)}"
                     * is_partial
@@ -75,8 +75,8 @@ def ranking_table(reduction: Reduction, ranking: Ranking) -> Table:
             "Result": result,
         },
         title="Ranking" if metric == w.PASS_RATE else f"Ranking by {metric}",
-        note="Each is set against the first, on the tasks that both have. Results are corrected for every pair of "
-        "variants, since any could have come first.",
+        note="Each is compared with the leader, on the tasks that both have. Results are corrected for every "
+        "pair of variants, since any could have come first.",
         folded=metric != w.PASS_RATE and ranking is not reduction.rankings[0],
         most=MOST_ROWS,
     )
@@ -133,8 +133,8 @@ def _metrics(reduction: Reduction) -> list[Section]:
         "metrics",
         "Metrics",
         "Figures for one cell, averaged within a task first. A score is a share of its maximum."
-        + " Labels correct none of them." * bool(reduction.corrected_by)
-        + " None of them allows for the tokens that a mode spends." * bool(reduction.compute_matched),
+        + " They are not corrected by labels." * bool(reduction.corrected_by)
+        + " They are not adjusted for the tokens that a mode spends." * bool(reduction.compute_matched),
         metric_table(reduction, scored),
         table(
             [(name, method) for name, methods in reduction.methods.items() for method in methods],

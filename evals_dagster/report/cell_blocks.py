@@ -134,7 +134,7 @@ def _step(step: AnyStep) -> Iterator[TextBlock]:
         yield "call", "Code that was run", step.code
         yield "tool", "It printed", step.printed
     else:
-        yield "note", "Note of the mode", json.dumps(step.facts, ensure_ascii=False, indent=1)
+        yield "note", "The mode's note", json.dumps(step.facts, ensure_ascii=False, indent=1)
 
 
 def _attempt(step: AttemptStep) -> Iterator[TextBlock]:

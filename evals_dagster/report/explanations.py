@@ -35,7 +35,7 @@ def summary_of(found: Explained, failed: int) -> str:
         sentences.append(f"{found.model} saw signs of cheating in {len(found.cheating):,} of {passes}.")
     if found.dropped:
         sentences.append(
-            f"Its reply on {w.count(found.dropped, 'cell')} was dropped, as for a quote that is not there."
+            f"Its reply on {w.count(found.dropped, 'cell')} was dropped as unusable, for example for a false quote."
         )
     if found.truncated:
         sentences.append(f"It saw only part of {w.count(found.truncated, 'long cell')}.")

@@ -68,8 +68,8 @@ def findings(reduction: Reduction) -> tuple[list[Finding], list[Finding]]:
         ]
     answer += [*stop_findings(reduction), *shortfall(reduction, finished)]
     if counts.redrawn:
-        remedy = "The earlier ones are in history/. A new --run-id gives a first draw of every result."
-        answer.append(Finding(about="run", claim=w.drawn_again(counts.redrawn), support=remedy))
+        remedy = "The earlier results are in history/. Use a new --run-id for a run with no reruns."
+        answer.append(Finding(about="run", claim=w.from_reruns(counts.redrawn), support=remedy))
     return answer, further
 
 
@@ -153,7 +153,7 @@ def _races(reduction: Reduction) -> Iterator[Finding]:
     elif doubted := next((race for race in races if race.rests_on_invalid), None):
         support = f"{doubted.label}: {doubted.reason}"
     else:
-        support = "Keep to Solo: no mode is shown to earn its tokens."
+        support = "Stay with Solo: no mode is shown to be worth its extra tokens."
     yield Finding(about="compute_matched", claim=claim, support=support)
 
 
@@ -171,7 +171,7 @@ def _preferences(reduction: Reduction) -> Iterator[Finding]:
     yield Finding(
         about="preference",
         claim=f"No conclusion is drawn from judge{'s' * (len(flagged) > 1)} {w.listed(flagged)}.",
-        support="The audit found a fault, which the warnings name.",
+        support="The judge audit found a problem: see the warnings.",
     )
 
 
@@ -223,7 +223,7 @@ def _rater(reduction: Reduction, rater: str, prefers: str, to_whom: str) -> Iter
         if own.corrected:
             claim += ", once that is corrected by people's preferences"
             people = w.count(own.corrected.preferences, "preference")
-            support += f" Without the {people} of people, it is {w.percent(own.win_rate)}."
+            support += f" Without people's {people}, it is {w.percent(own.win_rate)}."
         if met.invalid:
             could_be = w.figure_range(w.PASS_RATE, met)
             support += f" With the {w.count(met.invalid, 'invalid vote')}, it could be {could_be}."

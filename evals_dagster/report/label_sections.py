@@ -19,7 +19,7 @@ def label_findings(reduction: Reduction) -> Iterator[Finding]:
             yield Finding(
                 about="labels",
                 claim=f"Too few labels are from the random queue to correct the scorer: run {command}.",
-                support=f"It takes {FEWEST_LABELS}, from the start of the queue and with no gap.",
+                support=f"It needs {FEWEST_LABELS} labels, from the start of the queue and with no gap.",
             )
         elif reduction.graders and reduction.counts.passed + reduction.counts.failed:
             yield Finding(
@@ -44,7 +44,9 @@ def label_findings(reduction: Reduction) -> Iterator[Finding]:
     own = w.listed((f"{each.label} {w.percent(each.pass_rate)}" for each in reduction.variants if each.n), 4)
     claim = f"Pass rates are corrected by {used.name} on {labels}."
     if reduction.compute_matched:
-        claim += " The comparison with Solo at equal tokens is not: it rests on the scorer's own verdicts."
+        claim += (
+            " The comparison with Solo at equal tokens is uncorrected: it uses the scorer's own verdicts."
+        )
     yield Finding(
         about="labels",
         claim=claim,
@@ -74,7 +76,7 @@ def _need(reduction: Reduction) -> Need | None:
 def label_sections(reduction: Reduction) -> list[Section]:
     if (used := reduction.labels) is None:
         return []
-    lead = [f"{used.name[0].upper()}{used.name[1:]}, set against the scorer's verdicts."]
+    lead = [f"{used.name[0].upper()}{used.name[1:]}, compared with the scorer's verdicts."]
     if used.agreement.n:
         lead.append(f"Two raters of one answer agreed {w.rate(used.agreement)} of the time.")
     if used.set_aside:
@@ -83,7 +85,7 @@ def label_sections(reduction: Reduction) -> list[Section]:
             if used.by == "person"
             else "labelled by people, too few of them from the random queue"
         )
-        lead.append(f"Set aside, and in no figure: {w.count(used.set_aside, 'answer')} {other}.")
+        lead.append(f"Not used in any figure: {w.count(used.set_aside, 'answer')} {other}.")
     cells = [(audit, cell) for audit in reduction.scorer_audit for cell in audit.cells]
     return section(
         "labels",
@@ -99,7 +101,7 @@ def label_sections(reduction: Reduction) -> list[Section]:
         _cell_table(
             [row for row in cells if not row[1].counted],
             "Labels outside the random sample",
-            "Someone chose these cells, or they follow a gap in the queue. They enter no estimate.",
+            "These cells were picked by hand, or they follow a gap in the queue. They correct no figure.",
         ),
     )
 

@@ -13,8 +13,8 @@ Finished = Mapping[Variant, Set[str]]
 """The tasks on which each variant has a result."""
 
 _REMEDIES = {
-    "missing": "`evals run` makes what has not run yet ({}).",
-    "ungraded": "`evals grade` scores what awaits grading ({}).",
+    "missing": "`evals run` runs the remaining {}.",
+    "ungraded": "`evals grade` scores the {} still to be graded.",
     "stub": "`evals run` replaces the stubs ({}).",
 }
 _MOST_NAMED = 3
@@ -149,7 +149,7 @@ class Leader:
     def _pick(self) -> str:
         if not self._rest or not self._is_ahead or self.is_in_doubt or self._unmeasured:
             return ""
-        among = " among those with no mode" * any(variant.mode != SOLO for variant in self._entries)
+        among = " among the Solo variants" * any(variant.mode != SOLO for variant in self._entries)
         if not self._unbeaten:
             return f"Pick {self._first.label}{among}."
         return (
@@ -176,9 +176,7 @@ class Leader:
         if gap.need and gap.need.unit == "labelled task":
             more = ""  # The finding on labels says how many.
         if gap.labels and not (gap.significant or gap.invalid) and gap.ci[0] * gap.ci[1] > 0:
-            more = (
-                f"The test asks for more than that interval, since labelling could stop at any time. {more}"
-            )
+            more = f"The test is stricter than that interval, since labelling could stop at any time. {more}"
         return f"{self._first.label} {verb} {ours} and {rival.label} {theirs}: {lead}. {more}".strip()
 
     @property

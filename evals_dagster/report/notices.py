@@ -114,7 +114,7 @@ def _completeness(reduction: Reduction) -> _Notices:
         )
     elif counts.missing:
         remedy = (
-            "Some only await grading; `evals run` finishes them all" if ungraded else "`evals run` makes them"
+            "Some only need grading; `evals run` finishes them all" if ungraded else "`evals run` runs them"
         )
         yield "missing", f"Missing or stale: {counts.missing:,} of {count(counts.cells, 'cell')}. {remedy}."
     if counts.invalid:
@@ -122,7 +122,7 @@ def _completeness(reduction: Reduction) -> _Notices:
         cells = count(counts.invalid, "invalid cell")
         yield (
             "invalid",
-            f"Left out of the rates, and scored against every conclusion: {cells}. {' '.join(why)}",
+            f"Left out of the rates: {cells}. A conclusion must hold whatever their results. {' '.join(why)}",
         )
 
 
@@ -135,7 +135,7 @@ def _judges(reduction: Reduction) -> _Notices:
             pairs = count(judge.missing, "pair")
             yield (
                 "missing_verdicts",
-                f"Judge {judge.id} has no verdict on {pairs}{cause}. `evals judge` asks it.",
+                f"Judge {judge.id} has no verdict on {pairs}{cause}. `evals judge` asks for the rest.",
             )
 
 
@@ -216,7 +216,10 @@ def _reach(evidence: Evidence, reduction: Reduction) -> _Notices:
     ):
         yield "one_task", "With one task, repetitions are the unit, and the result is about that task only."
     elif raters := sorted({m.rater for m in reduction.head_to_head if m.unit == "repetition"}):
-        yield "one_task", f"Some votes of {listed(raters)} are all on one task, and speak of that task only."
+        yield (
+            "one_task",
+            f"Some votes of {listed(raters)} are all on one task, so they are about that task only.",
+        )
     if reduction.stopped:
         yield (
             "stopped",

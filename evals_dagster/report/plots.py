@@ -96,7 +96,7 @@ def _pass_rates(reduction: Reduction) -> Iterator[_Plot]:
             rows.append((v.label + _basis(v, most), v.rate.value, v.rate.ci, n))
         if used:
             rows.append((f"{v.label}, by the scorer alone", v.pass_rate, v.ci, "undecided"))
-    spent = ", whatever was spent" * bool(reduction.compute_matched)
+    spent = ", regardless of tokens" * bool(reduction.compute_matched)
     yield intervals_plot(f"{'Corrected pass' if used else 'Pass'} rate, with its 95% interval{spent}", rows)
     for name in () if reduction.stub else ("tokens", "cost"):
         known = [(n, v, x) for n, v in ranked if v.ci and (x := v.metrics[name].value)]

@@ -51,7 +51,7 @@ def _lacking(evidence: Evidence, counts: Counts, locks: set[str | None]) -> Iter
     if unpinned := sorted(image.name for image in plan.images if image.lacks_pin):
         yield f"the image {listed(unpinned)} is not pinned"
     if counts.redrawn:
-        yield f"it has {count(counts.redrawn, 'result')} drawn again"
+        yield f"it has {count(counts.redrawn, 'result')} from a rerun"
     if counts.missing:
         only_ungraded = len(evidence.outputs) == counts.cells
         yield f"it has {count(counts.missing, 'ungraded cell' if only_ungraded else 'missing cell')}"

@@ -44,8 +44,8 @@ def opening_table(reduction: Reduction) -> Table:
         {
             "Mode": lambda r: r.label,
             ">Passes": lambda r: w.percent(r.pass_rate),
-            ">Tokens, times Solo's": lambda r: w.number(r.k, 1),
-            ">Solo with as many": lambda r: w.percent(r.solo_at_k),
+            ">Tokens, as a multiple of Solo's": lambda r: w.number(r.k, 1),
+            ">Solo at equal tokens": lambda r: w.percent(r.solo_at_k),
             ">Points ahead (95% interval)": lambda r: (
                 f"{w.points(r.delta)} ({w.points_span(r.ci)})" if r.ci else w.NOTHING
             ),
@@ -62,7 +62,7 @@ def _correction_note(reduction: Reduction) -> str:
         r.ci and r.ci[0] * r.ci[1] > 0 and r.verdict == "inconclusive" and not r.rests_on_invalid
         for r in reduction.compute_matched
     )
-    return "A verdict allows for the number of modes tried, and an interval does not." * is_needed
+    return "Verdicts are corrected for the number of modes tried, but intervals are not." * is_needed
 
 
 def _holdout_note(reduction: Reduction) -> str:
@@ -143,7 +143,7 @@ def race_table(reduction: Reduction) -> Table:
             "Against retrying": lambda r: r.verdict_vs_retry.replace("_", " "),
         },
         note="k is the mode's tokens over Solo's, and Solo@k the chance that any of k Solo attempts passes. "
-        "The customary figure, 1 - (1 - p)^k, tends to underestimate that, and decides nothing. "
+        "The customary figure, 1 - (1 - p)^k, tends to underestimate that, so no verdict uses it. "
         "Retrying is a Solo that stops at its first pass. Verdicts are corrected for their number (Holm) and "
         "intervals are not, so one can exclude 0 while its verdict is inconclusive.",
     )
@@ -190,7 +190,7 @@ def _differences(reduction: Reduction) -> list[Section]:
         "Result": result,
         ">Needs about": lambda d: w.count(d.need.more, f"more {d.need.unit}") if d.need else "",
     }
-    lead = "Differences in pass rate, paired by task, whatever each side spent."
+    lead = "Differences in pass rate, paired by task, regardless of the tokens that each side spent."
     note = "Intervals are uncorrected, so one can exclude 0 while its comparison is undecided."
     if used := reduction.corrected_by:
         lead += f" They are corrected by {used.name}."
@@ -246,7 +246,7 @@ def _compute_matched(reduction: Reduction) -> list[Section]:
                 f"{w.points(c.lift)} ({w.points_span(c.lift_ci)})" if c.lift_ci else ""
             ),
         },
-        title="Capability, whatever the tokens",
+        title="Capability, regardless of tokens",
         note="A task is hard if Solo does not always pass it. Hard tasks are picked by Solo's own misses, "
         "which inflates the lift: a second run of Solo would show some too.",
     )
@@ -255,7 +255,7 @@ def _compute_matched(reduction: Reduction) -> list[Section]:
         {
             "Variant": lambda c: c.label,
             "Passes more often than Solo": lambda c: w.listed(c.out_passes, 20),
-            "Solved, and never by Solo": lambda c: w.listed(c.solved_alone, 20),
+            "Solved only by the mode": lambda c: w.listed(c.solved_alone, 20),
         },
         title="Tasks on which a mode gains",
         folded=True,

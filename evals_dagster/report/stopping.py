@@ -37,7 +37,7 @@ def _why(stopped: Stopped) -> str:
     if last.finding == "within":
         return f"It stopped as soon as {ahead} and {behind} were shown to be within the margin."
     if last.finding == "open":
-        return "It stopped as soon as only variants that were shown to be worse had comparisons left open."
+        return "It stopped as soon as the only undecided comparisons involved variants already shown to be worse."
     return (
         f"It stopped as soon as {ahead} was shown to beat {behind}. That takes more evidence than a 95% interval "
         f"that leaves out 0. It would also have stopped on a gap shown to be under {_margin(stopped)}."

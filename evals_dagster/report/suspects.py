@@ -30,7 +30,7 @@ def suspect_sections(reduction: Reduction) -> list[Section]:
         "These tasks may be broken, the likeliest first. They count in every figure until you mend or skip them. "
         "After you correct an expected answer or a check, `evals all` grades the stored answers again. "
         f"To leave tasks out, add a line such as this to the experiment file: skip: [{skip}]. "
-        f"Neither asks for any answer again. {_effect(reduction)}"
+        f"Neither runs any cell again. {_effect(reduction)}"
     )
     return section(
         "suspects",
@@ -65,7 +65,7 @@ def _suspect_table(suspects: list[Suspect], title: str) -> Table:
             "Expected": lambda each: each.expected or "",
             "Models agreed on": lambda each: each.agreed or "",
             "Why": lambda each: each.why,
-            "To mend it": lambda each: each.remedy,
+            "What to do": lambda each: each.remedy,
             "Cell": lambda each: each.cell_id or "",
         },
         title=title,

@@ -45,7 +45,7 @@ def runs_table(runs: Sequence[RunSummary]) -> Table:
 
 
 def _facts(run: RunSummary) -> dict[str, str]:
-    amounts = {"invalid": run.invalid, "STUB": run.stub, "drawn again": run.redrawn}
+    amounts = {"invalid": run.invalid, "STUB": run.stub, "rerun": run.redrawn}
     notes = [f"{amount:,} {word}" for word, amount in amounts.items() if amount]
     if run.stopped:
         notes.append("stopped early")

@@ -124,7 +124,8 @@ def _judges(reduction: Reduction) -> list[Section]:
             ">Position bias": lambda j: w.percent(j.position_bias),
             "Flags": lambda j: ", ".join(flag.kind.replace("_", " ") for flag in j.flags) or "none",
         },
-        note="No flag is not proof of fairness: a bias takes about 6 tasks to show, and self-preference 20.",
+        note="A judge with no flag may still be biased: it takes about 6 tasks to detect a bias, and 20 to "
+        "detect self-preference.",
     )
     measures = table(
         (

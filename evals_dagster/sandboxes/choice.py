@@ -95,7 +95,7 @@ def _open_first_that_works(connect: Connect, container: Container, programs: fro
                 "warning: checks run in %s, not in your image (%s)", name, said
             )
         return sandbox
-    headline = "these tasks run model-written code, and no sandbox works here. Mend either:"
+    headline = "these tasks run model-written code, and no sandbox works here. Fix one of these:"
     raise NoSandbox("\n".join([headline, *problems]))
 
 

@@ -168,9 +168,9 @@ class AgentSpec(Spec):
         if self.prompt is not None and not names_in(self.prompt):
             raise UsageError("its prompt would be the same for every task; put {{prompt}} or a column in it")
         if self.use and self.prompt is not None:
-            raise UsageError("both its prompt and its function word the user's message; keep one")
+            raise UsageError("both its prompt and its function give the user's message; keep one")
         if (self.use or self.prompt is not None) and agent.system_prompt != text:
-            raise UsageError("both its prompt and its file word the user's message; keep one")
+            raise UsageError("both its prompt and its file give the user's message; keep one")
         return agent
 
 

@@ -46,7 +46,7 @@ class McpServer(Spec):
         if bool(self.command) == bool(self.url) or self.type == ("stdio" if self.url else "http"):
             raise ValueError("give either a `command` to start, or a `url` to reach")
         if "${" in self.model_dump_json():
-            raise ValueError("no variable of this machine enters a container; write the value itself")
+            raise ValueError("environment variables are not passed into containers; write the value itself")
         return self
 
     def plain(self) -> dict[str, JsonValue]:

@@ -50,7 +50,7 @@ class Race(Entry):
         if self.verdict == "not_justified":
             return "It passes less than Solo does with no more tokens."
         if self.blocker is None and self.difference and (cells := self.difference.invalid):
-            return f"It is not shown to differ once the invalid cells ({cells:,}) are scored against that."
+            return f"No difference is shown if the invalid cells ({cells:,}) count against it."
         if self.blocker is None and self.difference and (need := self.difference.need):
             return (
                 f"No detectable difference at equal tokens. Detecting one of {100 * need.effect:.1f} points "
@@ -63,7 +63,7 @@ class Race(Entry):
             "lost_trials": "Invalid or missing cells leave a task with too few trials. `evals run` tries them.",
             "too_few_solo_trials": "It spends more than all of Solo's trials on a task. "
             f"Set baseline_repetitions: {self.baseline_repetitions}.",
-            "too_few_mode_trials": "Racing a retrying Solo needs more trials. "
+            "too_few_mode_trials": "Comparing with a retrying Solo needs more trials. "
             f"Set repetitions: {MIN_TRIALS_VS_RETRY}.",
         }[self.blocker or "no_shared_tasks"]
 

@@ -98,7 +98,7 @@ class RunStore(RecordStore):
         if not self.has("cells"):
             others = [run.run_id for run in self.siblings() if run.has("cells")]
             hint = f", or name another run id: {suggest(self.run_id, others)}" if others else ""
-            raise UsageError(f"{self} holds no cells; `evals run` them first{hint}")
+            raise UsageError(f"{self} holds no cells; run `evals run` first{hint}")
         return self
 
     def has(

@@ -94,7 +94,7 @@ def test_a_cell_that_ends_while_a_run_is_read_is_not_taken_for_a_stale_one(proje
     assert evidence.stale_cells() == 0
     project.task(dataset="rows.jsonl", prompt="Do say {{n}}", match={"type": "exact", "expected": "{{n}}"})
     assert evidence_of(project).stale_cells() == 3
-    assert "3 of the stored cells were made from other files" in project("query", "SELECT 1").err
+    assert "3 of the stored cells do not count, because an edit" in project("query", "SELECT 1").err
 
 
 def test_grading_some_cells_does_not_call_the_others_graded(project):

@@ -34,13 +34,13 @@ def test_rerunning_the_failures_until_they_pass_is_said_everywhere(locked):
     locked("run", "--rerun", "--filter", "task=sum-3")
     locked("all")
     found = locked.reduction()
-    assert found["claim_boundary"]["lacking"] == ["it has 2 results drawn again"]
+    assert found["claim_boundary"]["lacking"] == ["it has 2 results from a rerun"]
     assert (
         found["answer"]
-        == "p/alpha passes 100% of the time. 2 results were drawn again, which can flatter a figure."
+        == "p/alpha passes 100% of the time. 2 results came from a rerun, which can flatter a figure."
     )
-    assert "2 drawn again" in locked("runs").out
-    assert "2 results were drawn again" in locked("gate", "--min-pass-rate", "1").out
+    assert "2 rerun" in locked("runs").out
+    assert "2 results came from a rerun" in locked("gate", "--min-pass-rate", "1").out
     locked.evals("verify", locked.run_directory() / "bundles")
     locked("run", "--run-id", "copy", "--reuse", "default")
     assert claim(locked, "copy") == ("development evidence", 2)

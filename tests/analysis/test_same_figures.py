@@ -57,7 +57,7 @@ def make_run(project, shape, rng):
 
 def printed(project, *arguments):
     found = project(*arguments, "--format", "json")
-    assert "other files" not in found.err
+    assert "made them stale" not in found.err
     return json.loads(found.out)
 
 

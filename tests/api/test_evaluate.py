@@ -288,7 +288,7 @@ def test_a_notebook_is_shown_text_as_text(here, server):
         ({"repetition": 2}, 'argument repetition: unknown; did you mean "repetitions"'),
         ({"limits": {"cell_timeout": 1}}, "argument limits.cell_timeout: unknown key"),
         ({"providers": {"p": {"models": []}}}, "argument providers.p.models: empty"),
-        ({"rerun": True, "reuse": "old"}, "^rerun pays for everything again, and reuse"),
+        ({"rerun": True, "reuse": "old"}, "^rerun runs everything again, and reuse"),
         ({"figures": {"type": "f1", "positive": 3}}, "^argument figures: "),
         ({"run_id": "a/b"}, "cannot name a directory"),
     ],

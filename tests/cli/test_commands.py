@@ -95,7 +95,7 @@ def test_all_ends_with_a_report_and_bundles_despite_an_invalid_cell(project):
 
 @pytest.mark.parametrize("command", ["grade", "judge", "reduce", "bundle"])
 def test_a_later_stage_without_a_run_says_what_to_do(project, command):
-    assert "`evals run` them first" in project(command, "--run-id", "typo", code=2).err
+    assert "run `evals run` first" in project(command, "--run-id", "typo", code=2).err
 
 
 def test_init_overwrites_nothing_and_points_editors_at_schemas(project):

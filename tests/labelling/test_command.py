@@ -61,7 +61,7 @@ def test_tables_are_read_as_people_save_them(project, either_store):
         own = {each.cell_id: each.passed for each in evidence_of(project).labels if each.rater.id == name}
         assert own == {a: True, b: False}, name
     again = import_table(project, f"cell_id,pass\n{a},pass\n{b},can't tell\n{d},y\n", rater="B.tsv")
-    assert "read 3 by B.tsv (1 new, 1 changed, 1 held already)" in again.out
+    assert "read 3 by B.tsv (1 new, 1 changed, 1 already there)" in again.out
     assert {label.rater.id for label in evidence_of(project).labels} == set(tables)
     assert c in next_cells(project, 4)
 

@@ -38,7 +38,10 @@ def test_what_cannot_be_submitted_is_explained(project):
     assert "use --shards 8" in project("submit", "--shards", 9, "--url", url, code=2).err
     assert "start it with `evals ui`" in project("submit", "--url", url, code=2).err
     assert "http://HOST:PORT" in project("submit", "--url", "nonsense", code=2).err
-    assert "set the modes and trials there" in project("submit", "--trials", 2, "--url", url, code=2).err
+    assert (
+        "set the modes, repetitions and any sample"
+        in project("submit", "--trials", 2, "--url", url, code=2).err
+    )
 
 
 def test_the_ui_names_a_port_that_is_taken(project):

@@ -210,7 +210,7 @@ def test_only_a_call_with_a_long_prompt_has_the_higher_price(server):
         ({"api_key": {"env": "A", "command": "b"}}, "write one of"),
         (
             {"runner": "pi-container", "env": {"A": {"env": "B"}}},
-            "no variable of this machine enters a container",
+            "environment variables are not passed into containers",
         ),
         ({"runner": "claude-cli", "models": [{"id": "alpha", "tools": False}]}, "only from a container"),
     ],

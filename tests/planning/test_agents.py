@@ -84,7 +84,7 @@ def test_what_cannot_be_honoured_is_refused_with_its_place(project):
         ({"runner": "pi"}, 'a.runner: no runner "pi"'),
         ({"runner": "command"}, "a.runner: providers.p.command: missing"),
         ({"runner": "claude-container"}, "speaks only anthropic-messages"),
-        ({"runner": "local"}, "from elsewhere"),
+        ({"runner": "local"}, "is loaded locally; use a separate provider"),
         ({"runner": "command", "command": "x", "skills": "skills"}, "hand $EVALS_SKILLS to the program"),
         (pi | {"command": "x"}, "a.command: the runner pi-container"),
         (pi | {"tools": ["bsh"]}, 'has no tool "bsh"; did you mean "bash"?'),
@@ -94,7 +94,7 @@ def test_what_cannot_be_honoured_is_refused_with_its_place(project):
         (pi | {"files": {"../x": "notes.md"}}, "no path inside the working directory"),
         (pi | {"mcp": "sse.json"}, 'no client for the server "s" (sse)'),
         (pi | {"mcp": "keyed.json"}, "Authorization looks like a key"),
-        (pi | {"mcp": "filled.json"}, "no variable of this machine enters a container"),
+        (pi | {"mcp": "filled.json"}, "environment variables are not passed into containers"),
         (pi | {"mcp": "bare.json"}, "either a `command` to start, or a `url`"),
     ]:
         with pytest.raises(UsageError, match=re.escape(error)):

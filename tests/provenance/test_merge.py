@@ -20,7 +20,7 @@ def test_builds_one_preregistered_run_from_shards_and_can_be_repeated(project):
     project("lock")
     shards = [made_elsewhere(project, f"part{n}", "--filter", f"shard={n}/2") for n in (1, 2)]
     assert "the run has 4 of its 4 cells" in project("merge", *shards).out
-    assert "cells 0 (and 4 held already)" in project("merge", *shards).out
+    assert "cells 0 (and 4 already there)" in project("merge", *shards).out
     project("bundle", "--validate")
     assert project.reduction()["claim_boundary"]["level"] == "preregistered evidence"
     assert len(project.server.calls) == 4

@@ -75,7 +75,7 @@ def prompts(tmp_path_factory):
         ("--better new old --by judges", 2, "no such rater"),
         ("--min-pass-rate 80", 2, "such as 0.8"),
         ("--min-pass-rate nan", 2, "such as 0.8"),
-        ("--min-pass-rate 0 --margin 0.1", 2, "--margin tightens"),
+        ("--min-pass-rate 0 --margin 0.1", 2, "--margin applies only to"),
         ("--min-pass-rate 0 --filter repetition=1", 2, "counts every repetition"),
         ("--baseline default", 2, "compared with itself"),
         ("--baseline mian", 2, 'did you mean "main"'),
@@ -139,7 +139,7 @@ def test_compare_sets_a_changed_model_against_the_one_it_replaced(project, serve
     project("run")
     printed = project("compare", "before").out
     assert printed.startswith("default is worse than before for p/beta.")
-    assert "p/beta is set against p/alpha" in printed
+    assert "p/beta is compared with p/alpha" in printed
 
 
 @pytest.mark.system

@@ -92,7 +92,7 @@ def test_the_report_says_what_differs_between_the_agents(run):
         ("--no-worse warm cold --metric tokens --relative-margin 0.67", 1, "less than 67% worse"),
         ("--max length=13", 1, "FAIL  warm has length of at most 13"),
         ("--max length=14 --min number=50%", 0, "passed all 5 checks"),
-        ("--max cost=1", 1, "No figure for cost"),
+        ("--max cost=1", 1, "There is no figure for cost"),
         ("--max lenght=3", 2, 'did you mean "length"'),
         ("--max length", 2, "METRIC=NUMBER"),
         ("--metric tokens --min-pass-rate 0", 2, "--metric decides"),

@@ -97,7 +97,7 @@ def test_rows_may_lack_calls_and_no_grader_sees_a_recorded_score(logged):
         ({"answer": "reply"}, {}, 'answer names no column; write it as in "{{reply}}"'),
         ({"answer": None}, {}, "say where the rows hold its answers"),
         ({"usage": "{{q}}"}, {}, "rows.csv:2: for log/prod: usage: '2 + 2?' is not JSON"),
-        ({}, {"matrix": {"model": ["log/prod"], "mode": ["fusion"]}}, "cannot play fusion"),
+        ({}, {"matrix": {"model": ["log/prod"], "mode": ["fusion"]}}, "cannot run the mode fusion"),
         (
             {},
             {"matrix": {"model": ["log/prod"], "thinking": ["off", "low"]}},

@@ -111,7 +111,7 @@ def claims_of(
             if strict
             else "give --min-pass-rate, --max, --better, --no-worse or --baseline"
         )
-        raise UsageError(f"nothing to check: no mode races Solo here; {remedy}")
+        raise UsageError(f"nothing to check: there is no mode to compare with Solo; {remedy}")
     if rater:
         check_rater(plan, rater)
     claims = Claims(
@@ -205,11 +205,11 @@ def check_options(claims: Claims) -> None:
         ),
         (
             margin is not None and not allows_loss,
-            "--margin tightens --no-worse and --baseline; give one of them",
+            "--margin applies only to --no-worse and --baseline; give one of them",
         ),
         (
             share is not None and not allows_loss,
-            "--relative-margin tightens --no-worse and --baseline; give one",
+            "--relative-margin applies only to --no-worse and --baseline; give one of them",
         ),
         (share is not None and margin is not None, "give --margin or --relative-margin, and not both"),
         (
@@ -226,7 +226,7 @@ def check_options(claims: Claims) -> None:
         ),
         (
             claims.confident and not claims.bounds,
-            "--confident tightens --max, --min and --min-pass-rate; give one",
+            "--confident applies only to --max, --min and --min-pass-rate; give one of them",
         ),
         (
             (claims.modes or PASS_RATE in rated) and not any(cell.task.is_scored for cell in claims.cells),
@@ -253,7 +253,7 @@ def raced_modes(cells: Sequence[Cell], named: Sequence[str]) -> list[str]:
     modes = list(dict.fromkeys(cell.variant.mode.name for cell in cells if cell.variant.mode.name != SOLO))
     for name in named:
         if name not in modes:
-            raise UsageError(f"--mode {name}: no such mode races Solo here; {suggest(name, modes)}")
+            raise UsageError(f"--mode {name}: no such mode to compare with Solo; {suggest(name, modes)}")
     return list(named) or modes
 
 

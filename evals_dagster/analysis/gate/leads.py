@@ -11,7 +11,7 @@ from evals_dagster.stats.readings import Readings
 from evals_dagster.stats.records import ALPHA, Difference, Paired
 from evals_dagster.stats.vote_records import HeadToHead
 
-UNKNOWN = "No figure for {} can be had: a cell's value is unknown, or there is no task to take it from."
+UNKNOWN = "There is no figure for {}: a cell's value is unknown, or no task has one."
 _GROSS_SHARE = 0.5
 
 
@@ -83,7 +83,9 @@ class Lead:
         said = f"A win rate of {w.percent(met.win_rate)} (95% interval {w.span(met.ci)}) on {w.count(met.n, met.unit)}."
         if own.corrected:
             people = w.count(own.corrected.preferences, "preference")
-            said += f" That is corrected by {people} of people; the judging alone gives {w.percent(own.win_rate)}."
+            said += (
+                f" That is corrected by people's {people}; the judging alone gives {w.percent(own.win_rate)}."
+            )
         if met.invalid:
             said += f" With the {w.count(met.invalid, 'invalid vote')}, it could be {w.figure_range(w.PASS_RATE, met)}."
         return cls(w.PASS_RATE, difference, _lowest(difference), _GROSS_SHARE / 2, said, by=met.rater)
@@ -149,7 +151,7 @@ class Standard:
         if lead.floor < -lead.gross_loss:
             more = "tasks" if difference.labels is None else "labels"
             return False, f"Too few results to tell. {possible}. Add {more}, or accept that with --margin."
-        return True, f"{possible}; --margin would demand that." if lead.floor < 0 else ""
+        return True, f"{possible}; --margin sets a limit on that." if lead.floor < 0 else ""
 
 
 def _doubtful(difference: Difference) -> str:
@@ -165,4 +167,8 @@ def _is_better(lead: Lead) -> tuple[bool, str]:
             f"The lead is not shown if {_doubtful(difference)} counts against it." if is_spoilt else "",
         )
     # On a few votes, or under a stopping rule, the interval can clear 0 where the test does not.
-    return (True, "") if difference.p_value < ALPHA else (False, "On so few, the lead could be chance.")
+    return (
+        (True, "")
+        if difference.p_value < ALPHA
+        else (False, "With so few results, the lead could be chance.")
+    )

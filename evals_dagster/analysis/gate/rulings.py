@@ -70,7 +70,7 @@ class _Gate:
         complete = self._completeness()
         live = sorted({cell.variant.endpoint.name for cell in self.cells if cell.variant.is_called_afresh})
         doubt = f"With no `version`, {w.listed(live)} may have changed since." * bool(live and made)
-        details = [complete.detail, ages(made), doubt, self._stopping(), w.drawn_again(self._chosen.redrawn)]
+        details = [complete.detail, ages(made), doubt, self._stopping(), w.from_reruns(self._chosen.redrawn)]
         if used := self._chosen.corrected_by:
             details.append(f"Pass rates are corrected by {used.name}.")
         yield replace(complete, detail=" ".join(filter(None, details)))
@@ -93,7 +93,7 @@ class _Gate:
             unbounded = [
                 n for n in self._named if not all(own.bounds for own in self._metrics.get(n, {}).values())
             ]
-        but = f", but not those of {w.listed(unbounded)}, for want of bounds" * bool(unbounded)
+        but = f", but not those of {w.listed(unbounded)}, whose values have no bounds" * bool(unbounded)
         return f"A stopping rule skipped tasks. The intervals allow for that{but}."
 
     def rulings(self) -> Iterator[Ruling]:
@@ -128,7 +128,7 @@ class _Gate:
             for word in ("stub", "missing", "ungraded", "invalid")
             if found[word]
         ]
-        claim, total = "the run is complete and real", w.count(len(cells), "cell")
+        claim, total = "the run is complete and has no stubs", w.count(len(cells), "cell")
         if not gaps:
             return Ruling(claim, True, f"{total}.")
         counted = f"Of {total}: {w.listed(gaps)}."
@@ -136,11 +136,11 @@ class _Gate:
             against = (
                 " Each claim must hold with the invalid cells scored against it." if found["invalid"] else ""
             )
-            return Ruling("the run is real", True, f"INCOMPLETE, as allowed. {counted}{against}")
+            return Ruling("the run has no stubs", True, f"INCOMPLETE, as allowed. {counted}{against}")
         invalid = (evidence.results[c.id] for c in self.cells if evidence.status_of(c.id) == "invalid")
         advice = explain_invalid(result.execution.failure_cause for result in invalid)
         if found["stub"] or found["missing"] or found["ungraded"]:
-            advice.append("`evals run` makes the cells that are lacking.")
+            advice.append("`evals run` finishes the remaining cells.")
         return Ruling(claim, False, " ".join([counted, *advice]))
 
     def _modes(self) -> Iterator[Ruling]:
