@@ -103,7 +103,10 @@ class TaskKind(Protocol):
         return {}
 
     def view(self, task: Task, answer: Answer, check_files: Tree) -> "View":
-        """Shows an answer, with the files that its scorers handed back. Runs on the host, like `outputs`."""
+        """Shows an answer, with the files that its scorers handed back. Runs on the host, like `outputs`.
+
+        It must give the same blocks every time. If it raises, the report shows the error in its place.
+        """
         return []
 
     @property

@@ -48,8 +48,11 @@ class RunnerType:
     path: str
     """The import path of a callable from RunnerSetup to Runner."""
     in_container: bool = False
+    """Whether its agent's tools run in a container."""
     has_tools: bool = False
+    """Whether its agent works in `Request.fixture` with tools of its own."""
     takes_attachments: bool = False
+    """Whether it sends `Request.attachments`."""
     required_keys: tuple[str, ...] = ()
     """Keys that its provider entry must have."""
     takes_messages: bool = False

@@ -138,7 +138,7 @@ class Judging(Spec):
     blinding: Annotated[Literal["randomized-ab"], Keyword] = Field(
         "randomized-ab", description="Has no other value."
     )
-    inputs: OneOrMore[JudgeInput] = Field([], description="Default: output, and diff for worktree tasks.")
+    inputs: OneOrMore[JudgeInput] = Field([], description="Default: output, and the diff of an agent's work.")
     max_pairs: int | None = Field(None, ge=1, description="Compare a seeded, balanced sample of this size.")
     max_characters: int | None = Field(
         None, ge=200, description="Longer material is cut, evenly for both sides."

@@ -138,9 +138,9 @@ class Provider(Spec):
     api_key: ApiKey | None = Field(None, description="One of its first four keys.")
     compat: Settings = Field(
         {},
-        description="Set to false what it lacks: supportsReasoningEffort, supportsJsonSchema, "
-        "supportsUsageInStreaming, supportsPromptCaching. Also thinkingFormat and maxTokensField. Pi gets"
-        " all of it.",
+        description="Set to false what it lacks: supportsReasoningEffort, supportsUsageInStreaming, "
+        "supportsPromptCaching. supportsJsonSchema: true holds judges to a schema, and false refuses "
+        "output_schema. Also thinkingFormat and maxTokensField. Pi gets all of it.",
     )
     concurrency: int = Field(4, ge=1, le=2000, description="Calls in flight, for each process.")
     retries: int = Field(8, ge=0, le=50, description="How often a failed call is tried again.")
