@@ -105,7 +105,7 @@ def record_whole(
 
 
 class _Recorder:
-    """Gives each partition its colour. Asks the instance a few questions for the run, and none for a partition."""
+    """Records each partition as materialized or failed. It queries Dagster per run, never per partition."""
 
     def __init__(
         self, context: dg.AssetExecutionContext, graph: Graph, store: RunStore, started: StageStarted
@@ -124,7 +124,7 @@ class _Recorder:
         self._is_behind = True
 
     def catch_up(self) -> None:
-        """With what the engine, perhaps in another process, has stored since the last pause."""
+        """Refreshes the store, to see what the engine (perhaps in another process) wrote since the last pause."""
         if self._is_behind:
             self._store.files.refresh()
             self._is_behind = False
@@ -142,14 +142,14 @@ class _Recorder:
         ]
 
     def record_finished(self) -> None:
-        """Those that lack a record. A backfill awaits a new one of every partition that it planned."""
+        """Records the finished partitions that lack a record. In a backfill, all that it planned need a new one."""
         finished = self._started.finished
         for partition in finished if self._is_planned else unrecorded(self._instance, self._inputs, finished):
             self.made(partition, finished[partition])
         self.batch.flush()
 
     def made(self, partition: str, version: str) -> None:
-        """Turns the partition green. The tags are those by which Dagster tells whether it is stale."""
+        """Records the partition as materialized, with the tags by which Dagster tells whether it is stale."""
         self._awaited.discard(partition)
         shown = metadata.of_partition(self._outline, self._store, self._started, partition, version)
         if shown is None:
@@ -167,7 +167,7 @@ class _Recorder:
             self.batch.flush()
 
     def failed(self, partition: str, error: str) -> None:
-        """Turns the partition red once the run fails: Dagster shows so what such a run planned and did not make."""
+        """Marks the partition as planned but not materialized, which Dagster shows as red once the run fails."""
         self._awaited.discard(partition)
         if not self._is_planned:
             self.batch.planned(self._inputs.key, partition)
@@ -176,7 +176,7 @@ class _Recorder:
         self.batch.flush()
 
     def stopped(self, cause: str) -> None:
-        """The partitions left undone keep their colour, unless a backfill planned them and so turns them red."""
+        """Says why a backfill's remaining partitions were not made. Outside a backfill, they keep their status."""
         for partition in sorted(self._awaited) if self._is_planned else ():
             self._explain(partition, f"The run stopped first: {cause}")
 

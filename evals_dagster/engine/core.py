@@ -5,7 +5,7 @@
             ...
 
 It works on any thread, even one whose event loop is running, and leaves logging, signals and the working
-directory alone. Bad input and failed stages raise EvalsError. Whatever stops it, all that was paid for is stored.
+directory alone. Bad input and failed stages raise EvalsError. However it stops, every paid reply is stored.
 """
 
 from collections.abc import Callable, Generator, Sequence
@@ -58,15 +58,15 @@ class Engine:
         return self
 
     def __exit__(self, *_: object) -> None:
-        """Stops any stage whose reader has left it unfinished."""
+        """Stops any stage whose events were not read to the end."""
         self._open.close()
 
     def run(self, first: Stage = "cell_outputs", last: Stage = "run_manifest") -> Generator[Event]:
-        """These two stages and those between. Cells or verdicts that fail do not stop the later ones."""
+        """Runs the stages from `first` to `last`. Failed cells or verdicts do not stop the later stages."""
         return self._open.enter_context(closing(self._run(self.order(first, last))))
 
     def stage(self, stage: Stage, request: StageRequest) -> Generator[Event]:
-        """One stage, perhaps for only some cells or pairs."""
+        """Runs one stage. `request` may limit it to some cells or pairs."""
         return self._open.enter_context(closing(self._stage(stage, request)))
 
     def review(
@@ -78,7 +78,7 @@ class Engine:
         return self._open.enter_context(closing(run_review(self._context, role, endpoint, subjects, review)))
 
     def order(self, first: Stage, last: Stage) -> Order:
-        """For a caller that has each stage run elsewhere."""
+        """The order of the stages, for a caller that runs each stage elsewhere."""
         if first != "cell_outputs":
             self.store.existing()
         return Order(self._context, first, last)
@@ -90,7 +90,7 @@ class Engine:
             return next(event for event in events if isinstance(event, StageStarted))
 
     def cancel(self) -> None:
-        """From any thread. The events then end as they do on Ctrl-C, with KeyboardInterrupt."""
+        """Stops the run as Ctrl-C does: the events end with KeyboardInterrupt. Any thread may call it."""
         self._context.cancelled.set()
 
     def _run(self, order: Order) -> Generator[Event]:
@@ -102,7 +102,7 @@ class Engine:
 
     def _stage(self, stage: Stage, request: StageRequest) -> Generator[Event]:
         self._context.raise_if_cancelled()
-        # A stage that builds on cells must not make a run of a mistyped id.
+        # A stage that needs existing cells must not create an empty run for a mistyped run id.
         if stage != "cell_outputs" or not self.options.generate:
             self.store.existing()
         has_started = False

@@ -1,4 +1,4 @@
-"""Has workers generate and grade the cells that are due, and tells of each result."""
+"""Has workers generate and grade the cells that are due, and yields events for each result."""
 
 from collections.abc import Generator
 from contextlib import closing
@@ -65,7 +65,7 @@ def make_cells(
             yield from (Made(*each) for each in skipped(others, counted).items())
         if errors := {cell_id: error for cell_id, error in errors.items() if cell_id in unfinished}:
             left = [causes[cell_id] or "infrastructure" for cell_id in errors]
-            # A gap in a log is a finding of the run, which has done all that it can.
+            # Running again cannot fill a gap in an imported log, so it is a warning, not a failure.
             if finished and set(left) == {"not_recorded"}:
                 yield from map(Warned, explain_invalid(left))
                 return
@@ -77,7 +77,7 @@ def make_cells(
 async def _complete_all(stage: StageContext, found: Survey, stream: Stream) -> None:
     async with open_worker(stage, found.due, found.images) as worker:
         if found.stopping:
-            from evals_dagster.engine.stopping import StoppingScheduler  # It may need the judges.
+            from evals_dagster.engine.stopping import StoppingScheduler  # Imports the judges.
 
             await StoppingScheduler(found.stopping, found.due, stage, worker, stream).run()
         else:

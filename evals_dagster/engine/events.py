@@ -1,4 +1,4 @@
-"""What the engine tells its readers. Events are plain data, so they can go to another process."""
+"""The events that the engine yields. They are plain data, so they can be sent to another process."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ Stage = Literal[
 STAGES: tuple[Stage, ...] = get_args(Stage)
 
 WHOLE = ""
-"""A key is a cell's or a pair's id. This is the one key of the stages `reduction` and `run_manifest`."""
+"""The only key of the stages `reduction` and `run_manifest`. In other stages, a key is a cell's or a pair's id."""
 NOTHING = "INITIAL"
 """The version of a pair with no judge or rating, or a cell with no label. Dagster assumes it if there is no record."""
 SKIPPED = "SKIPPED"
@@ -32,25 +32,25 @@ class StageStarted:
 
     stage: Stage
     id: str
-    """What the stage's results name as their Dagster run."""
+    """The Dagster run id that the stage's results record."""
     due: Collection[str]
     finished: Mapping[str, str]
     """The version of each key that needs no work."""
     lanes: Mapping[str, int] = field(default_factory=dict)
-    """How much of the work each provider or judge has."""
+    """How many items of work each provider or judge has."""
     images: Mapping[str, str] = field(default_factory=dict)
     """The digest of each container image, by name."""
     facts: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
-    """By key, what a reader could not tell from the store without the plan."""
+    """Metadata by key, for a reader that has the store but not the plan."""
 
 
 @dataclass(frozen=True, slots=True)
 class CellsCounted:
-    """Of the chosen cells, those that the stage will leave as they are."""
+    """Counts the selected cells that the stage will leave as they are."""
 
     finished: int
     absent: int
-    """They have no output, and the stage may not generate one."""
+    """Cells with no answer, when the stage only grades and so cannot generate one."""
     invalid_causes: Sequence[Cause | None] = ()
     """One for each absent cell that is stored as `invalid`."""
 
@@ -65,13 +65,13 @@ class ImageFound:
 
 @dataclass(frozen=True, slots=True)
 class WorkDone:
-    """One cell, or one judge's verdict on one pair, has ended in any way."""
+    """One cell, or one judge's verdict on one pair, has ended, successfully or not."""
 
     key: str
     lane: str
     status: str
     tokens: int | None
-    """Paid for just now."""
+    """The tokens newly paid for: 0 if the work was reused or only graded."""
     reused: bool
     why: str
     """What went wrong, if anything did."""
@@ -81,7 +81,7 @@ class WorkDone:
 
 @dataclass(frozen=True, slots=True)
 class Made:
-    """All that the stage makes for this key is in the store."""
+    """The stage's results for this key are all in the store."""
 
     key: str
     version: str
@@ -98,7 +98,7 @@ class Failed:
 
 @dataclass(frozen=True, slots=True)
 class Checked:
-    """A check on the reports or the bundles. One that fails stops nothing."""
+    """A check on the reports or the bundles. A failed check does not stop the run."""
 
     name: str
     passed: bool
@@ -108,7 +108,7 @@ class Checked:
 
 @dataclass(frozen=True, slots=True)
 class DifferenceMoved:
-    """A stopping rule has taken in more tasks."""
+    """A stopping rule has seen more tasks, and has a new estimate of the difference."""
 
     text: str
 

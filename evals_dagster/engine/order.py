@@ -12,7 +12,7 @@ from evals_dagster.store.base import CannotAfford, StoreUnavailable
 
 
 class Order:
-    """Iterate over it, and run each stage inside `running`. Its end raises the failures that were put off."""
+    """Iterate over it, and run each stage inside `running`. Deferred failures are raised after the last stage."""
 
     def __init__(self, context: Context, first: Stage, last: Stage) -> None:
         self._context = context
@@ -26,7 +26,7 @@ class Order:
     def in_turn(self, are_cells_bundled: Callable[[], bool]) -> Iterator[Stage]:
         context = self._context
         self._check_judges_keys()
-        for stage in filter(self._applies, self._arranged(are_cells_bundled)):
+        for stage in filter(self._applies, self._sorted_stages(are_cells_bundled)):
             if self._problems and not context.store.has("cells"):
                 break
             if stage != "cell_outputs" and context.evidence().is_overtaken():
@@ -38,8 +38,11 @@ class Order:
         if self._problems:
             raise self._problems.popitem()[1]
 
-    def _arranged(self, are_cells_bundled: Callable[[], bool]) -> Iterator[Stage]:
-        """The reports come first, in case bundling fails. If that is done, Dagster can record it meanwhile."""
+    def _sorted_stages(self, are_cells_bundled: Callable[[], bool]) -> Iterator[Stage]:
+        """Reports come before bundles, in case bundling fails.
+
+        If the cells are already bundled, that stage comes first, so that Dagster can record it meanwhile.
+        """
         waiting = list(self.stages)
         while waiting:
             if waiting[0] == "reduction" and "cell_bundles" in waiting and are_cells_bundled():
@@ -49,26 +52,26 @@ class Order:
 
     @contextmanager
     def running(self, stage: Stage) -> Iterator[StageRequest]:
-        # Only the whole pipeline skips what is up to date. Whoever asks for a report or bundles gets new ones.
+        # A full run skips reports and bundles that are up to date. Asking for them directly rewrites them.
         renew = "cell_outputs" not in self.passed or self._context.options.restore
         try:
             yield StageRequest(renew=renew)
         except EvalsError as problem:
-            if not self._leaves_a_report(problem):
+            if not self._can_still_report(problem):
                 raise
             self._problems[str(problem)] = problem
         else:
             self.passed.append(stage)
 
     def _check_judges_keys(self) -> None:
-        """Otherwise a judge's missing key would show only after every cell was paid for."""
+        """Fails early on a judge's missing key, which would otherwise show only after every cell was paid for."""
         context, options = self._context, self._context.options
         pays_for_both = {"cell_outputs", "verdicts"} <= {*self.stages} and options.generate
         if pays_for_both and not options.stub and not context.store.has("judgments"):
             for judge in context.plan.judges:
                 Credentials(judge.endpoint.provider_name, judge.endpoint.provider)
 
-    def _leaves_a_report(self, problem: EvalsError) -> bool:
+    def _can_still_report(self, problem: EvalsError) -> bool:
         if isinstance(problem, StoreUnavailable):
             return False
         return isinstance(problem, PartitionsFailed | CannotAfford) or (
@@ -79,7 +82,7 @@ class Order:
         return any(map(self._context.evidence().output_of, self._context.plan.cells.values()))
 
     def _applies(self, stage: Stage) -> bool:
-        """A restore tells only of the reports and bundles that exist."""
+        """Whether to run the stage. A restore skips the reports and bundles that do not exist."""
         if not self._context.options.restore or STAGES.index(stage) < STAGES.index("reduction"):
             return True
         published = self._context.store.published

@@ -27,7 +27,7 @@ _WHEN_REJECTED: dict[Role, Cause] = {"grader": "grader_rejected", "user": "user_
 
 
 class Caller:
-    """Answers from a journal what was paid for before. Else it takes a slot, pays, and journals the reply."""
+    """Makes calls, or replays them from the journal. A new call takes a provider's slot, and is journaled."""
 
     def __init__(
         self,
@@ -37,7 +37,7 @@ class Caller:
         step: type[AttemptStep | TurnStep] = AttemptStep,
         fingerprints: Fingerprints | None = None,
     ) -> None:
-        """`scope` is the hash of the work that the journal's steps belong to, and `fingerprints` are its others."""
+        """`scope` is the hash of the work that the journal belongs to. `fingerprints` cover what it leaves out."""
         self._stage = stage
         self._journal = journal
         self._scope = scope
@@ -46,13 +46,16 @@ class Caller:
         self._asked: Counter[str] = Counter()
 
     def key(self, *request: object) -> str:
-        """The same for the same request, made as many times before, however concurrent steps interleave."""
+        """A step's key in the journal: the request's digest, and how many times that request has been made.
+
+        So a resumed cell gets the same keys, however its concurrent steps interleave.
+        """
         digest = short(digest_of(*request), 16)
         self._asked[digest] += 1
         return f"{digest}-{self._asked[digest]}"
 
     async def ask(self, role: Role, endpoint: Endpoint, request: Request, key: str, number: int = 1) -> Reply:
-        """For a model that serves the harness: if it gives no reply, that is never the agent's failure."""
+        """Calls a helper model, such as a grader. If it gives no reply, that is never the agent's failure."""
 
         def answered(reply: Reply) -> Reply:
             if reply.status in ("timeout", "error"):
@@ -74,7 +77,7 @@ class Caller:
     ) -> Reply:
         """`prepare` runs once there is a slot, and `accept` gives the reply to keep. Either may raise.
 
-        `has_acted` says that the request holds something that the contestant wrote.
+        `has_acted` says that the request holds text that the agent wrote, so a rejection may be its fault.
         """
         stored, fingerprints = self._journal.steps.get(key), {**self._fingerprints, **endpoint.fingerprints}
         if isinstance(stored, CallStep) and still_hold(stored.fingerprints, fingerprints):
@@ -85,12 +88,12 @@ class Caller:
             self._stage.room_for_reply(),
             AsyncExitStack() as stack,
         ):
-            await self._journal.sync()  # The claim may have run out while this waited for its slot.
+            await self._journal.sync()  # The claim may have expired during the wait for a slot.
             request = prepare()
-            if request.environment:  # Only an agent that works in one makes many calls in an attempt.
+            if request.environment:  # Only an agent in an environment makes many calls in one attempt.
                 request = replace(request, replay=stack.enter_context(self._replay(key)))
             try:
-                reply = await self._pay(role, endpoint, request)
+                reply = await self._send(role, endpoint, request)
             except Rejected as rejection:
                 reply = _rejected(rejection, role, has_acted)
             reply = accept(redacted(reply))
@@ -120,14 +123,14 @@ class Caller:
     def _replay(self, key: str) -> "Replay":
         from evals_dagster.models.replay import Replay
 
-        # --rerun must not take up the calls of an ordinary run.
+        # --rerun must not replay the calls that an ordinary run journaled.
         scope = f"{self._scope} rerun" if self._stage.options.rerun else self._scope
         return Replay(lambda: self._stage.store.claim_calls(self._journal, key), scope)
 
     def _calls_a_model(self, endpoint: Endpoint) -> bool:
         return self._stage.runners.type_of(endpoint).calls_a_model
 
-    async def _pay(self, role: Role, endpoint: Endpoint, request: Request) -> Reply:
+    async def _send(self, role: Role, endpoint: Endpoint, request: Request) -> Reply:
         runner = self._stage.runners.runner(endpoint)
         if not self._calls_a_model(endpoint):
             return await runner.attempt(request)
@@ -142,7 +145,7 @@ class Caller:
 
 
 def _rejected(rejection: Rejected, role: Role, has_acted: bool) -> Reply:
-    """The contestant's failed reply. Raises if the rejection is not its fault."""
+    """Turns a rejected request into the agent's failed reply. Raises if the agent is not to blame."""
     if role != "agent":
         raise InfrastructureError(str(rejection), cause=_WHEN_REJECTED.get(role)) from None
     if cause := contestants_cause(rejection.cause, has_acted=has_acted):

@@ -1,4 +1,4 @@
-"""Takes each cell that needs it from the plan to a stored result."""
+"""Generates, grades and stores each cell that is due."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping
@@ -32,14 +32,14 @@ from evals_dagster.store.versions import in_version
 async def open_worker(
     stage: StageContext, needs: Mapping[Cell, Need], images: ImageDigests
 ) -> AsyncIterator["CellWorker"]:
-    """Raises before any call if a key, a runner or a sandbox is missing."""
+    """Sets up a CellWorker. Raises before any call if a key, a runner or a sandbox is missing."""
     variants = {cell.variant for cell, need in needs.items() if need == "generation"}
     afresh = [
         cell.id for cell, need in needs.items() if need == "generation" and cell.variant.is_called_afresh
     ]
-    # A lock says that the application is the same.
+    # Under a lock, an application with no version counts as unchanged.
     stage.images, stage.asked_afresh = images, set() if stage.lock_digest else set(afresh)
-    # First, so that an application which cannot be reached leaves no earlier answer to stand for it.
+    # Withdraw old answers first: if the application is down, they must not pass for its current ones.
     if afresh and not stage.options.stub:
         await stage.version()
         for cell_id in afresh:
@@ -86,15 +86,15 @@ class CellWorker:
         self._images = images
         self._task_images = task_images
         self._sandbox_of = sandbox_of
-        # Checks that ran all at once would take the cores from each other, and could time out.
+        # Limits concurrent checks, which would otherwise compete for cores and could time out.
         self._finishing = asyncio.Semaphore(usable_cores() + 2)
 
     def lane(self, cell: Cell) -> tuple[str, int]:
-        """Its provider, and that provider's concurrency."""
+        """The cell's provider, and that provider's concurrency."""
         return cell.variant.endpoint.provider_name, self._stage.runners.concurrency(cell.variant.endpoint)
 
     async def complete(self, cell: Cell) -> Result | None:
-        """None while another process has the cell."""
+        """Does what the cell needs, and returns its result. None if another process has claimed the cell."""
         for store in (*self._stage.reused_runs, self._store):
             await store.prefetch_cell(cell.id)
         return await work_under(self._store.claim_cell(cell.id), partial(self._complete, cell))
@@ -119,26 +119,26 @@ class CellWorker:
                 graders.stored()
             return result
         if options.stub and journal.steps:
-            return await self._stub_beside(cell, previous)
+            return await self._stub_in_spare_journal(cell, previous)
         async with self._task_images.held(cell):
             return await self._generate(cell, journal, previous)
 
-    async def _stub_beside(self, cell: Cell, previous: Result | None) -> Result | None:
-        """Leaves the cell's own journal, whose attempts may have been paid for, to the next real run."""
+    async def _stub_in_spare_journal(self, cell: Cell, previous: Result | None) -> Result | None:
+        """Stubs the cell in a separate journal, so that its paid attempts are kept for the next real run."""
         if (spare := self._store.claim_stub(cell.id)) is None:
             return None
         with spare:
             return await self._generate(cell, spare, previous)
 
     def _made_meanwhile(self, cell: Cell, result: Result) -> bool:
-        """Two commands that rerun at once share the work rather than each doing all of it."""
+        """Whether another command finished the cell since this one began, so that two reruns share the work."""
         is_new = (
             result.run.finished_at > self._stage.opened_at and result.run.stub == self._stage.options.stub
         )
         return is_new and is_made_from(result, cell, cell.generation_hash(self._image_digest(cell)))
 
     def _is_of_another_plan(self, cell: Cell, result: Result, need: Need | None) -> bool:
-        """Whether a command with other files has stored the cell since this one read its own."""
+        """Whether another command has stored the cell, from an edited experiment, since this one loaded its plan."""
         agrees = is_generated(cell, result, self._images) and (
             not result.grading_hash or is_graded(cell, result)
         )
@@ -165,7 +165,7 @@ class CellWorker:
             made = await generate(
                 variant.mode, session, previous.execution.tries + 1 if previous and retried else 1
             )
-            # Waiting for a grader takes no core.
+            # A grader's call uses no core, so it needs no such limit.
             async with nullcontext() if cell.task.graders else self._finishing:
                 result, files = await self._finish(cell, journal, made, graders, generation_hash, started_at)
             result = in_version(with_redraws(result, redrawn), await self._stage.version())
@@ -230,7 +230,7 @@ class CellWorker:
     def _redrawn(
         self, cell: Cell, journal: Journal, generation_hash: str, previous: Result | None, afresh: bool
     ) -> int:
-        # An application with no version may be another one by now, unless a lock says that it is the same.
+        # A new answer from an application with no version is a rerun only under a lock: else it may have changed.
         if afresh or (cell.variant.is_called_afresh and self._stage.lock_digest):
             return answers_drawn(self._store, cell, generation_hash)
         earlier = [step.reused.redrawn for step in journal.steps.values() if step.reused]

@@ -1,4 +1,4 @@
-"""Gives a generated cell its outcome."""
+"""Scores a generated cell's answer."""
 
 from collections.abc import Mapping
 
@@ -35,11 +35,10 @@ async def score(
 ) -> tuple[Result, Mapping[str, bytes]]:
     """The result with its outcome, and the files that grading adds."""
     task, files, execution = cell.task, {}, result.execution
-    if scorer_files_changed(
-        cell, result
-    ):  # No lock covers them, but the grade is not the one that it promised.
+    # A lock does not cover a scorer's files, but a grade by edited ones is not the preregistered grade.
+    if scorer_files_changed(cell, result):
         result = result.without_lock()
-    if execution.infrastructure_error:  # Of an earlier grading.
+    if execution.infrastructure_error:  # Left by an earlier grading.
         cleared = {"infrastructure_error": None, "failure_cause": None, "rerun_can_help": True}
         execution = execution.model_copy(update=cleared)
     completed = execution.agent_status == "completed"

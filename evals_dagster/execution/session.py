@@ -1,4 +1,4 @@
-"""The ModeContext that modes are handed. It counts, limits and journals all that they do."""
+"""The ModeContext that a mode gets. It counts, limits and journals everything that the mode does."""
 
 import asyncio
 import random
@@ -35,7 +35,7 @@ _SMALLEST_CONTEXT = 200
 
 
 class _Refused(Exception):
-    """A limit of the cell left no room for a call. The arguments are the status and the reason."""
+    """A call was not made because the cell has reached a limit. The arguments are the status and the reason."""
 
 
 class _AttemptSpec(NamedTuple):
@@ -63,7 +63,7 @@ class CellSession:
         self.paid: list[tuple[Reply, float | None]] = []
         """Each attempt, with its cost."""
         self.replies: dict[int, Reply] = {}
-        """By attempt number, with the attempts that a limit refused."""
+        """Replies by attempt number, including the attempts that a limit refused."""
         self._stage = stage
         self._cell = cell
         self._journal = journal
@@ -72,7 +72,7 @@ class CellSession:
         self._hash = generation_hash
         self._attempts = 0
         self._spent: list[Reply] = []
-        """What the limits count: each call as it ends, be it an attempt or one of its turns."""
+        """The finished calls that count against the limits: whole attempts, or single turns of one."""
         self._in_flight: set[str] = set()
         self._caller = Caller(stage, journal, generation_hash, fingerprints=cell.fingerprints)
         self._started: list[asyncio.Task[Any]] = []
@@ -83,7 +83,7 @@ class CellSession:
 
     @property
     def seconds(self) -> float | None:
-        """The time that its attempts took. A log may not say."""
+        """The time that the cell's attempts took. None if they come from a log that has no times."""
         taken = round(sum(reply.seconds for reply, _ in self.paid), 3)
         return None if self._cell.variant.endpoint.provider.is_recorded and not taken else taken
 
@@ -122,7 +122,7 @@ class CellSession:
             self._journal.append(NoteStep(generation_hash=self._hash, key=key, facts=facts))
 
     async def settle(self, *, cancel: bool) -> list[BaseException]:
-        """Waits for all that the mode started, so that nothing goes uncounted, and returns what went wrong."""
+        """Waits for every step that the mode started, so that all are counted, and returns their errors."""
         if all(task.done() and not task.cancelled() for task in self._started):
             return [error for task in self._started if (error := task.exception())]
         for task in self._started if cancel else ():
@@ -190,7 +190,7 @@ class CellSession:
         return reply
 
     async def _turn_by_turn(self, asked: _AttemptSpec, player: Player) -> Reply:
-        """Once it has ended, it is journaled as any attempt is, unless a limit refused its every turn."""
+        """Plays an attempt turn by turn, and then journals it whole, unless a limit refused every turn."""
         task, steps = self._cell.task, self._journal.steps
         caller = Caller(self._stage, self._journal, self._hash, TurnStep, self._cell.fingerprints)
         turns = AttemptTurns(
@@ -265,11 +265,11 @@ class CellSession:
         return request
 
     def _as_finished_attempt(self, reply: Reply) -> Reply:
-        """Applies to every runner alike the rules that make a finished attempt a failed one."""
+        """Marks the reply as failed if it is empty or over a limit, whichever runner gave it."""
         return _unless_empty(self._within_limits(reply))
 
     def _within_limits(self, reply: Reply) -> Reply:
-        # A cut leaves a whole context. A count far below that is a server that leaves out what it has cached.
+        # A truncated prompt still fills a context. A far lower count means that cached tokens went uncounted.
         if reply.prompt_truncated and (counted := reply.usage.input or 0) >= _SMALLEST_CONTEXT:
             raise InfrastructureError(
                 f"the provider counted only {counted:,} tokens of a far longer prompt, so it has cut it",
@@ -277,7 +277,7 @@ class CellSession:
             )
         if reply.status != "completed":
             return reply
-        # Asked anew, since attempts that ran beside this one have spent tokens too.
+        # Checked again, since concurrent attempts have spent tokens too.
         if (left := self._tokens_left()) is not None and (reply.usage.total_tokens or 0) > left:
             return reply.model_copy(
                 update={"status": "budget_exhausted", "error": "over the cell's limit of tokens"}
@@ -285,7 +285,7 @@ class CellSession:
         return reply
 
     def _seconds_left(self) -> float:
-        """Unless the experiment sets a time, each attempt at a scenario has the task's own."""
+        """The cell's remaining time. If the experiment sets no timeout, a scenario's own applies to each attempt."""
         scenario, most = self._cell.task.scenario, self._cell.limits.cell_timeout_seconds
         if scenario and scenario.seconds and most == CellLimits().cell_timeout_seconds:
             return scenario.seconds
@@ -313,7 +313,7 @@ class CellSession:
         return Attempt(number, reply.text, artifact, reply.patch, reply.status, Tree.of(reply.files), data)
 
     def answer_of(self, attempt: Attempt) -> Answer:
-        """In a scenario, that is what the agent left and its verifier wrote, which no mode may read or alter."""
+        """The answer to grade. In a scenario it comes from the stored reply, which no mode may read or alter."""
         if self._cell.task.scenario:
             return self.replies.get(attempt.number, Reply()).answer
         if self._cell.task.dialogue:

@@ -40,7 +40,11 @@ def providers_file(experiment: Experiment, path: Path, project_directory: Path) 
 def load_plan(
     path: Path, project_directory: Path, overrides: Overrides | None = None, run_id: str | None = None
 ) -> Plan:
-    """As the files say, but for tasks whose earlier reading the lock or the run rests on. Default: any run."""
+    """Loads an experiment, and everything that it refers to, into a plan.
+
+    Where an earlier release read a task differently, and the lock or the run's results depend on that, the task
+    is read as it was then. With no `run_id`, the results of any run count.
+    """
     return load_readings(path, project_directory, overrides).plan_for(run_id)
 
 
@@ -60,7 +64,7 @@ def read_plan(path: Path, project_directory: Path, overrides: Overrides | None =
 
 
 def read_catalog(experiment: Experiment, document: Document, project_directory: Path) -> Catalog:
-    """A project need not have a models.yaml."""
+    """Reads the providers. A project need not have a models.yaml."""
     path = providers_file(experiment, document.path, project_directory)
     with document.blame("providers"):
         if experiment.providers:
@@ -98,7 +102,7 @@ def build_plan(
     files: set[Path],
     excluded_tasks: Iterable[str] = (),
 ) -> Plan:
-    """`document` places errors. `files` comes from `noting_reads`, and grows as the tasks are read."""
+    """`document` gives errors their location. `files`, from `noting_reads`, grows as the tasks are read."""
     base = document.path.parent
     endpoints: dict[str, Endpoint] = {}
 
@@ -170,7 +174,7 @@ def build_plan(
 
 
 def _without_skipped(tasks: tuple[Task, ...], experiment: Experiment, document: Document) -> tuple[Task, ...]:
-    """After the sample and the few-shot examples are drawn, so that skipping a task changes no other."""
+    """Drops skipped tasks, after the sample and few-shot examples are drawn, so that no other task changes."""
     skipped, known = set(experiment.skip), [task.id for task in tasks] if experiment.skip else []
     # A sample reads only the rows that it draws.
     if not experiment.sample and (unknown := sorted(skipped.difference(known))):

@@ -13,7 +13,7 @@ from evals_dagster.spec.files import File
 
 
 class CannotAfford(EvalsError):
-    """No further call may start. Those in flight finish and are stored."""
+    """No further call may start, as when the budget or the disk is spent. Calls in flight finish and are stored."""
 
 
 class StoreUnavailable(CannotAfford):
@@ -21,7 +21,7 @@ class StoreUnavailable(CannotAfford):
 
 
 class StoreRefused(StoreUnavailable):
-    """Only a person can mend it, as with a wrong key."""
+    """The store refused the request, as for a wrong key, so retrying cannot help."""
 
     exit_code = 2
 
@@ -38,7 +38,7 @@ class CopyOf(NamedTuple):
 
 class Appender(Protocol):
     def append(self, data: bytes) -> None:
-        """Does not wait for the store. After an error, the file may end in a part of `data`."""
+        """Appends without waiting for the store. After an error, the file may end with part of `data`."""
 
     def close(self) -> None: ...
 
@@ -55,85 +55,88 @@ class Claim(Appender, Protocol):
     def read(self) -> bytes: ...
 
     def truncate(self, size: int) -> None:
-        """A file that is empty when its claim is closed is removed."""
+        """Cuts the file to `size` bytes. A file that is empty when its claim is closed is removed."""
 
     def finish(self, files: Mapping[str, bytes], destination: str, make_room: Callable[[], None]) -> None:
-        """Makes the claimed file and `files` the folder `destination`, all or nothing.
+        """Atomically moves the claimed file into the folder `destination`, together with `files`.
 
-        `make_room` moves away a folder that is there already.
+        `make_room` is called to move away a folder that is there already.
         """
 
     def sync(self) -> Future[None]:
-        """Ends once all that was written under the claim would outlive this process. It may end in ClaimLost.
+        """Resolves once everything written under the claim is durable, or fails with ClaimLost.
 
         Wait for it before paying for work, and before telling anyone that the work is stored.
         """
 
 
 class Store(Protocol):
-    """A folder is the start of a key, up to a slash. A reader sees a whole file, unless it is appended to."""
+    """One run's files, by key. A folder is a prefix of keys. Writes are atomic, except for appends."""
 
     address: str
     """A path or a URL, by which another process can open it."""
     run_id: str
     directory: Path
-    """On this machine: the run itself, or where its downloads go."""
+    """A local directory: the run itself, or where a bucket's files are downloaded."""
     cache: Path | None
-    """On this machine and apart from the run, for its index. None for a run outside any project."""
+    """A local directory outside the run, for its index. None for a run outside any project."""
 
     def where(self, key: str = "") -> str:
-        """For messages."""
+        """The path or URL of `key`, for messages."""
 
     def get(self, key: str, start: int = 0, size: int | None = None) -> bytes | None: ...
 
     def list(self, folder: str) -> list[str]:
-        """The names directly within, in no order. That of a folder ends in a slash."""
+        """The names directly in `folder`, in any order. A folder's name ends in a slash."""
 
     def exists(self, key: str) -> bool:
-        """As a file or as a folder."""
+        """Whether `key` is a file or a folder."""
 
     def stamp(self, key: str) -> str | None:
-        """Changes whenever the file does, and needs no read. None if it is absent, or too new to tell."""
+        """A value that changes whenever the file does, without reading it. None if it is absent or too new."""
 
     def prefetch(self, keys: Iterable[str]) -> Future[None]:
-        """Ends once these files or folders can be read with no request, which would stall an event loop."""
+        """Resolves once these files or folders are cached, so that reading them does not block the event loop."""
 
     def download(self, key: str) -> Path:
-        """The file or folder as it is now, under `directory`."""
+        """A local path, under `directory`, with the current content of the file or folder."""
 
     def put(self, key: str, data: bytes, *, durable: bool = True) -> None:
-        """A file that can be made again need not be `durable`, which spares the wait."""
+        """Writes a file. For one that can be made again, `durable=False` skips the wait for the disk."""
 
     def put_inputs(self, files: Mapping[str, File]) -> None:
-        """Files whose key holds their digest, so that damage shows when they are read. Not durable."""
+        """Writes files whose keys hold their digests. They need not be durable, since damage shows on reading."""
 
     def put_folder(self, folder: str, files: Mapping[str, bytes | CopyOf]) -> None:
-        """A new one, all or nothing."""
+        """Writes a new folder atomically."""
 
     def move(self, folder: str, destination: str) -> None: ...
 
     def delete(self, key: str) -> None: ...
 
     def touch(self, key: str) -> None:
-        """Writes the time there, in seconds since 1970. Ends a change to the records, and is not durable."""
+        """Writes the Unix time to `key`, to mark that the records have changed. Not durable."""
 
     def append(self, key: str) -> Appender:
-        """Opens a file whose key no other process writes."""
+        """Opens a file for appending. No other process may write to that key."""
 
     def claim(self, key: str, *, within: str | None = None) -> Claim | None:
-        """None while another holds it. `within` is the key of a claim that is held for at least as long."""
+        """Takes exclusive hold of a file, or returns None if another process has it.
+
+        `within` is the key of a claim that is held for at least as long.
+        """
 
     def is_claimed(self, key: str) -> bool:
-        """By a process that is alive. Asking may make a claim of that key fail for an instant."""
+        """Whether a live process holds the claim. Asking may make a claim of that key fail for an instant."""
 
     def under_claim(self, key: str) -> AbstractContextManager[None]:
-        """If this process has claimed `key`, this thread's writes count only while it still holds that."""
+        """Within it, this thread's writes are dropped if this process has claimed `key` and then lost it."""
 
     def locked(self, folder: str) -> AbstractContextManager[None]:
-        """Waits until no other process has locked the folder."""
+        """Locks the folder, waiting until no other process has it locked."""
 
     def refresh(self) -> None:
-        """Until this is called, reads may miss what other processes have written since the store was opened."""
+        """Catches up with other processes. Until then, reads may miss what they wrote since the store was opened."""
 
     def flush(self) -> None:
         """Waits until other processes can read all that this one wrote."""
@@ -142,7 +145,7 @@ class Store(Protocol):
         """Flushes, and tidies up after much writing. The store stays usable."""
 
     def free_bytes(self) -> int:
-        """Of the disk that writes need. Raises CannotAfford if no more can be stored at all."""
+        """The free space on the disk that writes go to. Raises CannotAfford if nothing more can be stored."""
 
     def siblings(self) -> "Iterator[Store]":
         """Every run of the same experiment, by run id."""
@@ -175,7 +178,7 @@ def _matches(store: Store, folder: str, pattern: str) -> Iterator[str]:
 
 
 def files_under(store: Store, folder: str = "") -> Iterator[str]:
-    """The keys at any depth."""
+    """The keys of all files in `folder`, at any depth."""
     for name in sorted(store.list(folder)):
         key = f"{folder}/{name}" if folder else name
         yield from files_under(store, key[:-1]) if name.endswith("/") else [key]

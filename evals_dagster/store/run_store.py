@@ -54,7 +54,7 @@ def answer_in(files: Mapping[str, bytes]) -> Answer:
 
 
 class RunStore(RecordStore):
-    """Adds the cells, and the run's place among others."""
+    """A RecordStore that also reads and writes cells, and finds the experiment's other runs."""
 
     def __init__(self, files: Store | Path | str) -> None:
         """Takes a store, or the address of one."""
@@ -79,7 +79,7 @@ class RunStore(RecordStore):
         return [RunStore(files) for files in self.files.siblings()]
 
     def other(self, name: str) -> "RunStore":
-        """A run that holds cells, by its run id or else by its address."""
+        """Finds another run that holds cells, by its run id or else by its address."""
         runs = {run.run_id: run for run in self.siblings()}
         if name in runs and runs[name].has("cells"):
             return runs[name]
@@ -116,7 +116,7 @@ class RunStore(RecordStore):
         return f"sha256:{digest.hexdigest()}"
 
     def contents_digest(self) -> str:
-        """Of all that the run's figures rest on, under the plan that it keeps. It opens only files that changed."""
+        """A digest of everything that the run's figures depend on. It opens only the files that changed."""
         charge_abandoned_calls(self.files)
         patterns = ["judgments/*/*.json", "preferences/*/*.json", LABELS, EXPLANATIONS]
         patterns += ["locks/*.json", "plans/*.json", "plans/*/*"]
@@ -125,7 +125,7 @@ class RunStore(RecordStore):
         return digest_of(self.index.digests("contents", keys))
 
     def entries(self, cell_ids: Iterable[str] | None = None) -> dict[str, CellEntry]:
-        """By cell id, those that have a readable result. Default: all. It opens only results that changed."""
+        """The entries of these cells (default: all) that have a readable result. It opens only changed results."""
         stored = self.cell_ids()
         if cell_ids is not None:
             stored = list(filter(set(stored).__contains__, cell_ids))
@@ -140,11 +140,11 @@ class RunStore(RecordStore):
             return None
 
     def cell_ids(self) -> list[str]:
-        """Of all stored cells, whether or not a plan has them."""
+        """The ids of all stored cells, whether or not a plan has them."""
         return sorted(name[:-1] for name in self.files.list("cells") if name.endswith("/"))
 
     def workspace(self, cell_id: str, attempt: int) -> Path:
-        """On this machine, wherever the run is."""
+        """Where an attempt's files are kept. It is a local directory, even for a run in a bucket."""
         return self.files.directory / f"workspaces/{cell_id}/{attempt}"
 
     def result(self, cell_id: str) -> Result | None:
@@ -184,13 +184,13 @@ class RunStore(RecordStore):
     def makings_of(
         self, cell_id: str, steps: str = TRANSCRIPT
     ) -> Iterator[tuple[Result | None, list[AnyStep]]]:
-        """The cell, and then each that it replaced, newest first. One that was never finished has no result."""
+        """The result and steps of the cell, then of each that it replaced, newest first. Unfinished: no result."""
         for folder in (f"cells/{cell_id}", *self._history.slots(cell_id)):
             if transcript := self.files.get(f"{folder}/{steps}"):
                 yield self._read(Result, f"{folder}/{RESULT}"), parse_transcript(transcript)
 
     async def prefetch_cell(self, cell_id: str) -> None:
-        """Before work on it, so that no read makes the other cells' calls wait for the store."""
+        """Caches the cell's files before work on it, so that reading them does not delay other cells' calls."""
 
         def keys() -> Iterator[str]:
             yield from (f"{folder}/{cell_id}" for folder in ("cells", "work", "work/grades", HISTORY))
@@ -221,7 +221,7 @@ class RunStore(RecordStore):
         return self._journal(_journal_key(f"calls/{cell.name}.{key}"), within=cell.claim.key)
 
     def commit_cell(self, journal: Journal, result: Result, files: Mapping[str, bytes]) -> None:
-        """Makes the journal, the files and the result the cell, all or nothing."""
+        """Stores the journal, the files and the result as the finished cell, atomically."""
         folder = f"cells/{result.cell_id}"
         with self.files.under_claim(journal.claim.key):
             journal.claim.finish(
@@ -232,7 +232,7 @@ class RunStore(RecordStore):
             self.files.touch(CELLS_CHANGED)
 
     def update_grade(self, result: Result, files: Mapping[str, bytes]) -> None:
-        """The result goes last: a crash before it leaves the cell due for grading."""
+        """Stores a new grade. The result is written last, so a crash leaves the cell still due for grading."""
         folder, held = f"cells/{result.cell_id}", self.result(result.cell_id)
         before = held.artifacts if held else {}
         with self.files.under_claim(_journal_key(result.cell_id)):
@@ -264,7 +264,7 @@ class RunStore(RecordStore):
                     self.files.touch(CELLS_CHANGED)
 
     def retire(self, journal: Journal) -> None:
-        """Keeps attempts that were paid for and no longer apply."""
+        """Moves to history the journal's attempts, which were paid for but no longer apply."""
         with self.files.under_claim(journal.claim.key):
             self._history.keep(journal.name, {TRANSCRIPT: journal.content})
             journal.clear()
