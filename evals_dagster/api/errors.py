@@ -1,4 +1,4 @@
-"""Words the harness's errors for a caller in Python."""
+"""Rewords the harness's errors for a caller in Python."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -9,7 +9,7 @@ from evals_dagster.errors import EvalsError, UsageError
 
 @contextmanager
 def raising_evals_errors(arguments: Mapping[str, str]) -> Iterator[None]:
-    """`arguments` gives the argument for each of a command's options that a message may name."""
+    """`arguments` maps each command-line option that a message may name to its Python argument."""
     try:
         yield
     except OSError as error:

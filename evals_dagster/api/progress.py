@@ -1,4 +1,4 @@
-"""Shows progress where a program's user looks: in a notebook's cell, or else as the commands do."""
+"""Shows progress in a notebook's cell, or else in the terminal as the commands do."""
 
 import sys
 import time

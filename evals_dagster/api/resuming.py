@@ -10,9 +10,9 @@ from evals_dagster.store.run_store import RunStore
 
 
 def answers_to_keep(plan: Plan, store: RunStore) -> int:
-    """How many stored answers of functions with no version stand, which otherwise are all asked for again.
+    """How many stored answers of unversioned functions to keep. Normally they are all asked for again.
 
-    They stand if the last evaluation was stopped before its end, and no file that they read has changed.
+    They are kept if the last evaluation was interrupted, and no file that they read has changed.
     """
     cells = [cell for cell in plan.cells.values() if cell.variant.is_called_afresh]
     starts = (each for each in store.invocations() if each.stage == "cells")

@@ -77,7 +77,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> Any:
         if cmd_name not in COMMANDS:
             return None
-        # Python has its own uses for these two names.
+        # `all` is a builtin and `import` a keyword, so their functions have other names.
         function = {"all": "everything", "import": "import_"}.get(cmd_name, cmd_name)
         return load_object(f"{__name__}.{COMMANDS[cmd_name][0]}:{function}")
 
@@ -109,7 +109,7 @@ class _Commands(click.Group):
 
 
 def _exit(message: str, code: int) -> NoReturn:
-    # A provider's or a model's words may be in the message, and must not drive the terminal.
+    # The message may quote a provider or a model, so escape any terminal control codes.
     click.echo(f"error: {printable_lines(message)}", err=True)
     sys.exit(code)
 
@@ -131,7 +131,7 @@ def main(project: str | None) -> None:
 
 
 def run_as_program() -> None:
-    """`main`, in a process that is its own to tune."""
+    """Runs `main` as the whole process, so it may tune signals, threads and the garbage collector."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     collector.hold_back()
     # Keeps replies from waiting long behind the thread that imports the report's libraries.

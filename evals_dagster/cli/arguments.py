@@ -64,13 +64,13 @@ class Target:
         self.store.existing()
 
     def is_in_ui(self, plan: Plan) -> bool:
-        """Whether the UI's own definitions have these cells."""
+        """Whether the definitions that Dagster's UI loads have these same cells."""
         if plan.path is None or plan.overrides or self.as_run:
             return False
         return plan.path.resolve() in map(Path.resolve, experiment_files(self.project))
 
     def session(self, **settings: Any) -> AbstractContextManager["Session"]:
-        """`settings` are those of Options."""
+        """Opens the engine for a command. `settings` are the fields of Options."""
         from evals_dagster.cli.session import open_session  # Slow to import.
 
         return open_session(self, **settings)
@@ -163,7 +163,7 @@ def find_target(
 
 
 def plan_named(experiment: Path, project: Project) -> Plan:
-    """For a command on all of an experiment's runs."""
+    """The experiment's plan, for a command that works on all of its runs."""
     found = python_run(experiment, project, "default")
     return found[0] if found else load_plan(experiment, project.directory)
 
@@ -207,10 +207,12 @@ def _seen_by_other_runs(store: "RunStore") -> tuple[str, ...]:
 
 
 def _remembered(command: str, store: "RunStore", written: Experiment, given: Overrides) -> Overrides:
-    """The given overrides, and for the rest those that the run was last made with."""
+    """The given overrides, with any that are unset taken from the run's last command."""
     last = store.overrides()
     if command in _MAKING_CELLS:
-        last = Overrides() if (plan := store.plans.latest()) and plan.stub else _widening(last, written)
+        last = (
+            Overrides() if (plan := store.plans.latest()) and plan.stub else _only_adding_cells(last, written)
+        )
     kept = {name: value for name, value in vars(last).items() if value and not getattr(given, name)}
     if kept:
         flags = (_as_typed(name, value) for name, value in kept.items())
@@ -227,10 +229,10 @@ def _as_typed(name: str, value: tuple[str, ...] | int) -> str:
     )
 
 
-def _widening(overrides: Overrides, written: Experiment) -> Overrides:
-    """Those that add cells. After a small trial, the plain command runs the rest.
+def _only_adding_cells(overrides: Overrides, written: Experiment) -> Overrides:
+    """Keeps only the overrides that add cells, so that after `--sample 20` a plain `evals run` runs the rest.
 
-    A run on unseen tasks stays one, since it is of no use with the others mixed in.
+    --unseen is kept too, since such a run is useless once the seen tasks are mixed in.
     """
     matrix, sampled = written.matrix, written.sample.tasks if written.sample else math.inf
     return Overrides(

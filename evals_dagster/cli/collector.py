@@ -1,4 +1,4 @@
-"""Tunes Python's garbage collector, in a process that is the command's own."""
+"""Tunes Python's garbage collector, when the process runs nothing but the command."""
 
 import gc
 
@@ -7,12 +7,12 @@ _WHILE_WORKING = (50_000, 5, 20)
 
 
 def hold_back() -> None:
-    """At the default threshold, collecting takes a fifth of the time that importing Dagster does."""
+    """Collects rarely during start-up. At the default threshold, collecting is a fifth of Dagster's import time."""
     gc.set_threshold(*_WHILE_STARTING)
 
 
 def release() -> None:
-    """The modules and the plan stay to the end, so no collection need walk them. Later garbage is freed soon."""
+    """Ends start-up: freezes the modules and the plan, which live to the end, and collects later garbage soon."""
     if gc.get_threshold()[0] == _WHILE_STARTING[0]:
         gc.freeze()
         gc.set_threshold(*_WHILE_WORKING)

@@ -1,4 +1,4 @@
-"""The commands that tend Dagster itself: ui, submit and restore."""
+"""The commands that manage Dagster itself: ui, submit and restore."""
 
 import os
 import signal

@@ -11,7 +11,7 @@ from evals_dagster.project import Project
 
 
 def start_recorder_early(context: click.Context) -> None:
-    """Unless Dagster is up to date, when the command may need no recorder."""
+    """Starts the recorder process, unless Dagster's records are up to date and the command may not need one."""
     given = context.params.get("project")
     project = Project(Path(given).absolute()) if given else Project.here()
     if not read_note(project):

@@ -41,7 +41,7 @@ def validate(target: Target) -> None:
 
 
 def _check_functions(plan: Plan) -> list[str]:
-    """Other commands import an application only to call it. One that cannot be imported here gets a warning."""
+    """Imports each application, and warns of any that fails. Other commands import one only to call it."""
     from evals_dagster.functions.importing import CannotImport
 
     doubts = []
@@ -84,7 +84,7 @@ def matrix(target: Target, filters: tuple[str, ...], github_json: bool, max_jobs
 
 
 def _github_matrix(cells: Sequence[Cell], jobs: int) -> list[dict[str, str]]:
-    """A job for each cell if they fit. If not, each names its shard and, while the list is short, its cells."""
+    """A job for each cell if they fit. Otherwise a job for each shard, with its cells while the list is short."""
     if len(cells) <= jobs:
         return [{"cell_id": cell.id} for cell in cells]
     cells = in_dealing_order(cells)

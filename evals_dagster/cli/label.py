@@ -228,7 +228,7 @@ def _by_model(target: Target, evidence: Evidence, name: str, thinking: Thinking,
 
 
 def _by_hand(target: Target, rater: LabelRater, overlap: bool, page: dict[str, Any] | None) -> None:
-    """On the page with these options, or else in the terminal."""
+    """Has a person label: in the browser if `page` has the page's options, or else in the terminal."""
     from evals_dagster.cli.raters import recording, replan
     from evals_dagster.labelling.session import LabelSession
     from evals_dagster.labelling.terminal import label_in_terminal

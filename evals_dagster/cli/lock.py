@@ -64,7 +64,7 @@ def _unpinned_images(plan: Plan) -> ImageDigests:
 
 
 async def _digests(plan: Plan, images: list[Image], engine: ContainerEngine) -> ImageDigests:
-    """One image at a time, so that they need not all fit on the disk."""
+    """Finds the images' digests one at a time, so that they need not all fit on the disk."""
     digests: dict[Image, str] = {}
     async with aclosing(ImagesOnDemand(engine, keep=plan.experiment.terminal.keep_images)) as on_demand:
         for image in images:

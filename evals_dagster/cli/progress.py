@@ -74,7 +74,7 @@ class Progress:
             )
 
     def time_left(self) -> str:
-        """That of the slowest lane, once each has a pace. Under a stopping rule, nobody knows it."""
+        """The slowest lane's remaining time, once every lane has a rate. It is unknown under a stopping rule."""
         if self.difference:
             return self.difference
         elapsed = time.monotonic() - self.started

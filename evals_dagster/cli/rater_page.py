@@ -54,7 +54,7 @@ def serve_rater_page(
     host: str,
     no_open: bool,
 ) -> None:
-    """Until an interrupt."""
+    """Serves the rater's page until Ctrl-C."""
     from yarl import URL
 
     from evals_dagster.viewer.app import name_of, serving  # Slow to import.

@@ -1,4 +1,4 @@
-"""Runs the engine for a command, with its two readers: the terminal, and Dagster's records."""
+"""Runs the engine for a command, and sends its events to the terminal and to Dagster's recorder."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 def open_recording(project: Project) -> Recording:
-    """Whoever calls the command in their own process may pass another recorder, as click's `obj`."""
+    """Opens the recorder. A caller that runs the command in-process may pass its own, as click's `obj`."""
     context = click.get_current_context(silent=True)
     return Recording(project, (context and context.obj) or RecorderProcess)
 

@@ -1,1 +1,1 @@
-"""Takes a plan through its stages, stores what they make, and tells of it in events. Start at core.py."""
+"""Takes a plan through its stages, stores the results, and reports progress as events. Start at core.py."""

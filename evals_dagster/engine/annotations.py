@@ -1,4 +1,4 @@
-"""The stages `labels` and `explanations`. Each tells of what is stored about single cells, and asks nobody."""
+"""The stages `labels` and `explanations`. Each reports the stored records of single cells, and makes none."""
 
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from typing import Any, TypeVar

@@ -48,7 +48,7 @@ def cell_outputs(context: Context, request: StageRequest) -> Generator[Event]:
 
 
 def _images_as_run(context: Context) -> dict[str, str]:
-    """With no container engine to ask, each image is the one that its cells last ran in."""
+    """The digests of the images that the cells last ran in, for when there is no container engine to ask."""
     real = (result for result in context.evidence().outputs.values() if not result.run.stub)
     used = {
         context.plan.cells[result.cell_id].image: result.container.digest

@@ -39,7 +39,7 @@ class Context:
         self._containers: ContainerEngine | None = None
 
     def freshness(self, *, of_cells: bool = False) -> Freshness:
-        """Reads the run again only if a record has come or gone, or with `of_cells` only if a cell has."""
+        """Rereads the run only if a record was added or removed. With `of_cells`, only cells count."""
         read_at = self._cells_read_at if of_cells else self._read_at
         if self._freshness is None or read_at != self.store.revision(of_cells=of_cells):
             self._read_at = self.store.revision()

@@ -1,4 +1,4 @@
-"""Has the judges answer the questions that are due, and tells of each verdict."""
+"""Has the judges give the verdicts that are due, and yields events for each."""
 
 from collections import Counter
 from collections.abc import Generator, Sequence

@@ -12,7 +12,7 @@ _DISAGREEMENTS_SHOWN = 10
 
 
 def with_agreement(context: Context, events: Generator[Event]) -> Generator[Event]:
-    """The events of the stage `cell_outputs`. If it grades labelled answers anew, it says how they now agree."""
+    """Passes on the events of `cell_outputs`. If it regrades labelled answers, adds a note on their agreement."""
     before = context.store.entries(names) if (names := _once_labelled(context)) else {}
     try:
         yield from events

@@ -1,4 +1,4 @@
-"""What follows a new report: how the last edit changed the results, and a check on tasks that no version has seen."""
+"""The notes after a new report: how the last edit changed the results, and how to test it on unseen tasks."""
 
 import shlex
 from collections.abc import Iterator
@@ -36,7 +36,7 @@ def last_edit(evidence: Evidence) -> Iterator[Noted | Warned]:
 
 
 def _worth_comparing(store: RunStore, tasks: set[str]) -> Iterator[RunStore]:
-    """The previous version. If it saw few of the tasks, as when a save cut it short, also the last that saw most."""
+    """The previous version. If that saw few tasks, as when it was cut short, also the last one that saw most."""
     yield previous_version(store)
     ended = Versions(store.files).ended()
     fuller = [version for version in ended if 2 * len(tasks.intersection(version.tasks)) > len(tasks)]

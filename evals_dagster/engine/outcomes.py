@@ -1,4 +1,4 @@
-"""Keeps what was found of the reports and of the bundles, so that neither is checked again while it stands."""
+"""Caches the checks on the reports and the bundles, so that they are not repeated while nothing has changed."""
 
 from collections.abc import Iterator
 from contextlib import suppress

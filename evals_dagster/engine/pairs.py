@@ -43,7 +43,7 @@ def verdicts(context: Context, request: StageRequest) -> Generator[Event]:
 
 
 def preferences(context: Context, request: StageRequest) -> Generator[Event]:
-    """Tells of the ratings that are stored, and asks nobody for any."""
+    """Reports the stored ratings. It collects no new ones."""
     evidence = context.evidence(of_cells=True)
     rated, counted = _by_pair(evidence), evidence.plan.pairs
     finished = skipped(request.among(context.plan.pairs), counted)

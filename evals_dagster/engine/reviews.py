@@ -1,4 +1,4 @@
-"""Runs a model's review of stored cells, and tells of its progress. It is no stage, and Dagster records none of it."""
+"""Runs a model's review of stored cells, with progress events. It is not a stage, so Dagster does not record it."""
 
 from collections.abc import Generator, Sequence
 from contextlib import closing

@@ -1,4 +1,4 @@
-"""Lets cells start in the order of a stopping rule, a little ahead of its decision, and skips those past it."""
+"""Starts cells in a stopping rule's order, a little ahead of its decisions, and skips those after it stops."""
 
 import asyncio
 import math
@@ -65,7 +65,7 @@ class StoppingScheduler:
         return cell
 
     async def _judge_pairs_of(self, cell: Cell) -> None:
-        """Each pair falls to the later of its two cells."""
+        """Judges the pairs that this cell completes: those in which it is the later of the two."""
         self._unmade.discard(cell)
         own = (pair for pair in self._stopping.pairs_on(cell.task.id) if cell in (pair.left, pair.right))
         for pair in [pair for pair in own if self._unmade.isdisjoint((pair.left, pair.right))]:

@@ -16,7 +16,7 @@ _ERRORS_SHOWN = 5
 
 
 class PartitionsFailed(EvalsError):
-    """The stage ran to its end, and something other than the model failed for some cells or pairs."""
+    """The stage ran to its end, but some cells or pairs failed for a reason other than the model."""
 
     @classmethod
     def of(cls, heading: str, errors: dict[str, str], advice: Iterable[str] = ()) -> "PartitionsFailed":

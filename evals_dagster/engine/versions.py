@@ -1,4 +1,4 @@
-"""Versions: each changes when the stored files of a cell, a pair or the reports do."""
+"""Data versions for Dagster. Each changes with the stored files of a cell, a pair or the reports."""
 
 from collections.abc import Container, Iterable
 
@@ -10,7 +10,7 @@ from evals_dagster.store.entries import Stored
 
 
 def skipped(partitions: Iterable[str], counted: Container[str]) -> dict[str, str]:
-    """The versions of those that a stopping rule has left out. Each gets a record, so that none shows as missing."""
+    """The versions of the partitions that a stopping rule skipped. Each is recorded, so none shows as missing."""
     return {partition: SKIPPED for partition in partitions if partition not in counted}
 
 

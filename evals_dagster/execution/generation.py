@@ -1,4 +1,4 @@
-"""Plays a cell's mode to an answer."""
+"""Runs a cell's mode to get its answer."""
 
 import asyncio
 import traceback

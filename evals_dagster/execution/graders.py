@@ -20,7 +20,7 @@ _SCOPE = "grading"
 
 
 class Graders(ExitStack):
-    """Held while the cell is claimed. It touches no file unless a scorer asks something."""
+    """Makes one cell's grader calls, while the cell is claimed. It touches no file unless a scorer asks."""
 
     def __init__(self, stage: StageContext, cell_id: str, previous: Result | None) -> None:
         super().__init__()
@@ -81,7 +81,7 @@ class Graders(ExitStack):
         return {GRADER_CALLS: self._journal.content} if self._asked else {}
 
     def stored(self) -> None:
-        """Once the cell holds the calls, their journal is not needed."""
+        """Discards the calls' journal. Call it once the stored cell holds them."""
         if self._asked:
             self._journal.clear()
 

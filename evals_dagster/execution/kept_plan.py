@@ -1,4 +1,4 @@
-"""Keeps in a run the plan that it is made with, unless that would store a key."""
+"""Stores in a run the plan that it is made with, unless that would store an API key."""
 
 import os
 from collections.abc import Mapping
@@ -34,7 +34,7 @@ def keep_plan(plan: Plan, store: RunStore, stub: bool = False) -> str:
 
 
 def _without_keys(plan: Plan, snapshot: Mapping[str, File]) -> bytes:
-    """The experiment file, with any key taken out of its comments. Elsewhere, the hashes rest on the text."""
+    """The experiment file, with any key removed from its comments. The rest must stay, since it is hashed."""
     source, values = plan.source, plan.experiment.model_dump_json().encode()
     providers = [each.provider for each in plan.endpoints.values()]
     variables = secrets_in_environment() | secrets_in_settings(providers, plan.experiment)

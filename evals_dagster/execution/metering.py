@@ -45,7 +45,7 @@ class LedgerMeter:
         return reply
 
     async def _as_one_call(self, runner: Runner, request: Request) -> Reply:
-        """The calls of an application, a program on the host or a plugin cannot be seen until it replies."""
+        """Charges the attempt as one call, since those of an application, host program or plugin are unseen."""
         texts = [request.instructions, *(turn.text for turn in request.messages), request.prompt]
         estimate = Estimator().of_request({"texts": texts, "max_tokens": request.longest_reply})
         with self.ledger.sending(self.role, self.endpoint, estimate):

@@ -61,7 +61,7 @@ def need_of(
 
 
 def asks_for_another_sandbox(result: Stored, options: Options) -> bool:
-    """Sandboxes have different programs, so naming another one asks for another grade."""
+    """Whether --sandbox differs from the one that graded the result. Sandboxes have different programs."""
     used = result.outcome.sandbox_option
     return used is not None and options.sandbox not in ("auto", used)
 

@@ -41,7 +41,7 @@ class Options:
 
 
 def select_cells(plan: Plan, filters: Sequence[str]) -> list[Cell]:
-    """Filters are key=value, with * as a wildcard. Values of one key widen the choice; keys narrow it."""
+    """The cells that match the key=value filters. * is a wildcard, values of one key are ORed, and keys ANDed."""
     wanted: dict[str, list[str]] = {}
     for text in filters:
         key, equals, values = text.partition("=")
@@ -77,7 +77,7 @@ def _shard(cells: list[Cell], shard: str) -> list[Cell]:
 
 
 def in_dealing_order(cells: Sequence[Cell]) -> list[Cell]:
-    """One variant after another, so that shards which take cells in turn each get their share of each."""
+    """Sorts the cells by variant, so that round-robin shards each get an even share of every variant."""
     places = {variant: place for place, variant in enumerate(dict.fromkeys(cell.variant for cell in cells))}
     return sorted(cells, key=lambda cell: places[cell.variant])
 

@@ -1,4 +1,4 @@
-"""Counts how often a result was drawn again for an unchanged question. Keeping the last draw can flatter it."""
+"""Counts redraws: reruns of a result whose inputs had not changed. Keeping only the last can flatter a rate."""
 
 from typing import TypeVar
 
@@ -12,7 +12,7 @@ R = TypeVar("R", Result, Verdict)
 
 
 def answers_drawn(store: RunStore, cell: Cell, generation_hash: str) -> int:
-    """How many real answers the run has had for this very cell. An attempt that gave none is no draw."""
+    """How many real answers the run has had for this cell and hash. An attempt that gave none does not count."""
     for result, _ in store.makings_of(cell.id):
         if result and is_made_from(result, cell, generation_hash) and not result.run.stub:
             return result.run.redrawn + (result.execution.agent_status != "not_run")
@@ -26,7 +26,7 @@ def verdicts_drawn(previous: Verdict | None) -> int:
 
 
 def regraded(previous: Result, result: Result) -> Result:
-    """A grade that the same scorers changed on a second try is a new draw, as a model's grade can be."""
+    """Counts a redraw if the same scorers gave another grade on a second try, as a model grader can."""
     before, after = previous.outcome, result.outcome
     same_scorers = (
         previous.grading_hash == result.grading_hash

@@ -16,7 +16,7 @@ from evals_dagster.store.standing import is_current, is_made_from
 def earlier_steps(
     stage: StageContext, cell: Cell, generation_hash: str, previous: Result | None
 ) -> Sequence[AnyStep]:
-    """The steps of one earlier making of this very cell. A finished one is preferred to a newer part."""
+    """The steps of one earlier run of this cell and hash. A finished run is preferred to a newer partial one."""
 
     def are_of_the_cell(steps: Sequence[AnyStep]) -> bool:
         return bool(steps) and all(is_made_from(step, cell, generation_hash) for step in steps)
@@ -42,7 +42,7 @@ def earlier_steps(
 
 
 def earlier_grader_calls(stage: StageContext, cell_id: str) -> Iterator[AttemptStep]:
-    """Newest first. Each is keyed by all that was sent, so it answers only the same question."""
+    """The cell's earlier grader calls, newest first. Each is keyed by its request, so only that can reuse it."""
     for store in () if stage.options.rerun else _sources(stage, own_history=True):
         for _, steps in store.makings_of(cell_id, GRADER_CALLS):
             yield from (step for step in steps if isinstance(step, AttemptStep))
@@ -51,7 +51,7 @@ def earlier_grader_calls(stage: StageContext, cell_id: str) -> Iterator[AttemptS
 def earlier_verdict(
     stage: StageContext, judge: Judge, pair_id: str, material: str, previous: Verdict | None
 ) -> Verdict | None:
-    """One that the judge gave when it was asked the same."""
+    """A verdict that the judge gave earlier on the same material, if there is one."""
     for store in () if stage.options.rerun else _sources(stage, own_history=previous is None):
         for verdict in store.verdicts_once_given(judge.id, pair_id):
             is_real = not (verdict.run.stub or verdict.infrastructure_error)

@@ -1,4 +1,4 @@
-"""Has a model that a command names, and the plan need not, read stored cells. No score rests on its replies."""
+"""Has a model read stored cells. A command names the model, which need not be in the plan. It changes no score."""
 
 from collections.abc import Awaitable, Callable, Iterable
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from evals_dagster.store.journal import Journal, work_under
 
 
 class Reviewer:
-    """The model, for the calls about one subject. They are journaled, so a crash repeats none."""
+    """Calls the model about one subject. The calls are journaled, so none is repeated after a crash."""
 
     def __init__(self, stage: StageContext, role: Role, endpoint: Endpoint, journal: Journal) -> None:
         self.endpoint = endpoint

@@ -1,4 +1,4 @@
-"""A plan as a run and run.tar.gz hold it: all that its hashes and its report rest on, and no key or path."""
+"""A plan as it is stored in a run and in run.tar.gz: all that its hashes and report need, but no key or path."""
 
 from collections.abc import Mapping
 from typing import Any, Literal

@@ -1,4 +1,4 @@
-"""What the cells or verdicts of one stage share, and its note of who made them, where and from what."""
+"""The state that one stage's cells or verdicts share, and the record of who made them, where and from what."""
 
 import asyncio
 import os
@@ -82,7 +82,7 @@ class StageContext:
 
     @cached_property
     def _plan_name(self) -> str | None:
-        """Keeps the plan. Asked before a record is stored, since a command that stores none changes no run."""
+        """Stores the plan and returns its name. Called only to store a record, so an idle command writes nothing."""
         if self.options.stub and self.store.has_paid():
             return None
         try:
@@ -110,11 +110,11 @@ class StageContext:
             return self._version
 
     async def version(self) -> int:
-        """That of the records which this stage stores. Asking may end the one before, so ask only to store one."""
+        """The version number for this stage's records. Call it only to store one: it may end the last version."""
         return self._version or await asyncio.to_thread(self._entered_version)
 
     async def save(self, write: Callable[P, None], *args: P.args, **kwargs: P.kwargs) -> None:
-        """Stores a record from a thread, and lets that end even on cancellation, while its claim is held."""
+        """Stores a record on a thread. A cancellation waits for the write, so that it ends under the claim."""
 
         def keep_and_write() -> None:
             self._kept_plan()
@@ -128,7 +128,7 @@ class StageContext:
             raise
 
     def yield_to_later_plan(self, name: str) -> None:
-        """Before replacing a record that another plan made while this command was running."""
+        """Call before replacing a record that another plan made meanwhile. Raises if that plan is newer."""
         if (later := self.store.plans.later_than(self.plan)) and later.name != self._kept_plan():
             raise Overtaken(name)
 
@@ -171,7 +171,7 @@ class StageContext:
         )
 
     def run_info(self, started_at: str, reused: Sequence[Reuse] = ()) -> RunInfo:
-        """A record that rests on earlier work is as old as that, and preregistered only if that was too."""
+        """A record's RunInfo. One that reuses work is as old as that work, and preregistered only if it was."""
         preregistered = all(reuse.lock_digest == self.lock_digest for reuse in reused)
         return RunInfo(
             id=self.store.run_id,

@@ -20,7 +20,7 @@ from evals_dagster.spec.task import Answer, Task
 
 @dataclass
 class AttemptTurns:
-    """A turn is found again by all that it sent. If a resumed attempt goes another way, it pays from there on."""
+    """Journals each turn by its whole request. If a resumed attempt diverges, it pays from that turn on."""
 
     caller: Caller
     attempt_key: str
@@ -105,7 +105,7 @@ class AttemptTurns:
         return (await self.caller.call("user", endpoint, lambda: request, key, self.number, usable)).text
 
     def whole(self, said: Reply) -> Reply:
-        """What the kind said, with the harness's own account of the agent's turns."""
+        """The attempt's one reply: the kind's, with the harness's own account of the agent's turns."""
         last = self.replies[-1] if self.replies else Reply()
         ending = said if last.status == "completed" else last
         return said.model_copy(

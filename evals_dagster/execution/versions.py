@@ -1,4 +1,4 @@
-"""Decides whether a command goes on with a run's current version, or begins the next."""
+"""Decides whether a command continues a run's current version, or begins the next."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Set
@@ -79,7 +79,7 @@ def _lacks_a_variant(plan: Plan, entries: Iterable[CellEntry]) -> bool:
 
 
 def _has_edited_judge(evidence: Evidence, number: int) -> bool:
-    """Whether a verdict of this version no longer stands, though the answers that it compared do."""
+    """Whether a verdict of this version is stale, though the answers that it compared are not."""
     for judge in evidence.plan.judges:
         for pair in evidence.comparable_pairs:
             held = evidence.store.verdict(judge.id, pair.id)

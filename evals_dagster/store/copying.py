@@ -16,7 +16,7 @@ class Copied(NamedTuple):
 
 
 def copy_run(source: Store, destination: Store) -> Copied:
-    """It replaces nothing, and goes on where an interrupted copy ended."""
+    """Copies the run. It overwrites nothing, and resumes an interrupted copy."""
     charge_abandoned_calls(source)
     keys, present = _keys(source), set(_keys(destination))
     for key in sorted(present):
@@ -38,7 +38,7 @@ def copy_run(source: Store, destination: Store) -> Copied:
 
 
 def _keys(store: Store) -> list[str]:
-    """Workspaces stay on their machine, and notes of calls in flight with their process."""
+    """The keys to copy: all but the workspaces and the notes of calls in flight, which are local."""
     names = [name for name in sorted(store.list("")) if name != "workspaces/"]
     keys = (key for name in names for key in (files_under(store, name[:-1]) if name[-1] == "/" else [name]))
     return [key for key in keys if f"/{PARTIAL_PREFIX}" not in f"/{key}" and not _is_in_flight(key)]

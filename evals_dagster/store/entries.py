@@ -1,7 +1,4 @@
-"""A cell's entry: all that its result says, under the same names, in a fifth of the memory.
-
-The index stores entries, and whoever needs every cell of a run holds them in place of results.
-"""
+"""A cell's entry: a compact form of its result, with the same fields, in a fifth of the memory."""
 
 from functools import lru_cache
 from operator import attrgetter
@@ -117,7 +114,7 @@ class _Setting(Record):
 
 
 def result_digest(result: Result) -> str:
-    """Of the whole cell, since a result names each other file by its digest."""
+    """The result's digest. It covers the whole cell, since a result names each other file by its digest."""
     return short(digest_of(result.model_dump_json()), 32)
 
 

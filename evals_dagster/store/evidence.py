@@ -1,4 +1,4 @@
-"""The stored records that count: those made from the plan as it stands."""
+"""The stored records that count: those that are up to date with the current plan."""
 
 import json
 import math
@@ -56,7 +56,7 @@ class Evidence:
 
     @cached_property
     def entries(self) -> Mapping[str, CellEntry]:
-        """The `outputs` as they are stored: at the prices and under the lock of their day."""
+        """The `outputs` exactly as stored, with the prices and the lock that they were made under."""
         cells = self.plan.cells
         stored = ((name, entry) for name, entry in self._stored.items() if name in cells)
         return {name: entry for name, entry in stored if is_generated(cells[name], entry)}
@@ -73,13 +73,13 @@ class Evidence:
 
     @property
     def lock_digests(self) -> set[str]:
-        """Of the locks that the outputs were made under, and that the plan still keeps to."""
+        """The digests of the locks that the outputs were made under, and that the plan still agrees with."""
         named = set(filter(None, (each.run.lock_digest for each in self.entries.values())))
         return named - self._broken_locks
 
     @cached_property
     def outputs(self) -> Mapping[str, CellEntry]:
-        """By cell id, in the plan's order: every result whose output stands, graded or not."""
+        """Every result whose answer is up to date, graded or not, by cell id and in the plan's order."""
         found = (self._up_to_date(self.plan.cells[name], entry) for name, entry in self.entries.items())
         return {entry.cell_id: entry for entry in found if entry}
 
@@ -94,7 +94,7 @@ class Evidence:
 
     @cached_property
     def results(self) -> Mapping[str, CellEntry]:
-        """The outputs whose grade stands too, and the `invalid` cells. All other cells count as missing."""
+        """The outputs whose grade is up to date too, and the `invalid` cells. All other cells count as missing."""
         cells = self.plan.cells
         return {
             cell_id: result
@@ -118,7 +118,7 @@ class Evidence:
 
     @cached_property
     def verdicts(self) -> list[Verdict]:
-        """Invalid ones included."""
+        """The verdicts that are up to date, invalid ones included."""
         found = (self.verdict_of(judge, pair) for judge in self.plan.judges for pair in self.comparable_pairs)
         return [verdict for verdict in found if verdict]
 
@@ -136,7 +136,7 @@ class Evidence:
 
     @cached_property
     def labels(self) -> list[Label]:
-        """Each rater's last word on each answer that the run now holds, people's and models' alike."""
+        """Each rater's latest label on each current answer, from people and from models."""
         given = (label for label in latest_labels(self.store.labels()) if label.value)
         return [label for label in given if self.answers.get(label.cell_id) == label.answer_digest]
 
@@ -145,13 +145,13 @@ class Evidence:
         return self.standing_explanations(self.store.explanations())
 
     def standing_explanations(self, given: Iterable[Explanation]) -> list[Explanation]:
-        """Those of cells as the run now holds them, by model and cell."""
+        """The explanations that are about the current cells, by model and cell."""
         found = ((each, self.entries.get(each.cell_id)) for each in given)
         standing = (each for each, result in found if result and explained_digest(result) == each.digest)
         return sorted(standing, key=lambda each: (each.model, each.cell_id))
 
     def refresh_labels(self) -> None:
-        """To see new labels without reading the cells again."""
+        """Picks up new labels without reading the cells again."""
         vars(self).pop("labels", None)
 
     @cached_property
@@ -172,7 +172,7 @@ class Evidence:
         return result.without_lock() if result.run.lock_digest in self._broken_locks else result
 
     def _follows_prices(self, cell: Cell) -> bool:
-        """A grade that rests on the cost keeps it, until `to_grade` has brought both up to date."""
+        """Whether new prices apply. A grade that depends on cost keeps the old, until `to_grade` updates both."""
         return self.reprice and not _limits_cost(cell)
 
     def status_of(self, cell_id: str) -> str:
@@ -181,7 +181,7 @@ class Evidence:
         return "ungraded" if cell_id in self.outputs else "missing"
 
     def stale_cells(self) -> int:
-        """How many stored cells were made or graded from other files than the plan's."""
+        """How many stored cells an edit has made stale, in their answer or their grade."""
         uncounted = (cell for cell in self.plan.cells.values() if cell.id not in self.results)
         stored = ((cell, self.store.result(cell.id)) for cell in uncounted)
         return sum(
@@ -191,7 +191,7 @@ class Evidence:
         )
 
     def is_overtaken(self) -> bool:
-        """Whether a command that read the files later has since made any of these cells from other ones."""
+        """Whether a later command has since made any of these cells from an edited experiment."""
         if not self.store.plans.later_than(self.plan):
             return False
         stale = (self.store.result(cell_id) for cell_id in self.plan.cells.keys() - self.results.keys())
@@ -233,7 +233,7 @@ class Evidence:
         return step.cost(self.plan.endpoints)
 
     def helping_calls(self, result: Stored) -> list[CallStep]:
-        """Those of a cell's graders and of its simulated user, which are no part of its own usage."""
+        """The calls of a cell's graders and simulated user, which do not count in its own usage."""
         steps = [
             *self.store.transcript(result.cell_id),
             *parse_transcript(self.store.artifact(result, GRADER_CALLS) or b""),
@@ -245,7 +245,7 @@ class Evidence:
 
     @cached_property
     def _broken_locks(self) -> set[str]:
-        """Those that the plan has left, which it can do without making any cell stale, as by dropping a task."""
+        """The locks that the plan has departed from. That need not make a cell stale, as when a task is dropped."""
         return {digest for digest, copy in self.store.locks().items() if not self._keeps_to(copy)}
 
     def _keeps_to(self, lock: bytes) -> bool:

@@ -34,7 +34,7 @@ class InFlight:
                 self._claim.append(b"-%d\n" % number)
 
     def _new_claim(self) -> Claim:
-        """It ends when this process dies, which is how others can tell. A reader may get to a new file first."""
+        """A claim that ends when this process dies, which is how others can tell. A reader may claim it first."""
         for _ in range(_CLAIM_TRIES):
             if claim := self._files.claim(f"{SPENDING}/{secrets.token_hex(8)}.sent"):
                 return claim

@@ -61,7 +61,7 @@ class Ledger:
         """Of the calls that this object recorded. None once an answered one had no price."""
 
     def sending(self, role: Role, endpoint: Endpoint, estimate: Usage) -> AbstractContextManager[None]:
-        """The estimate is charged if this process dies within."""
+        """Wraps a call. If this process dies during it, the call is charged at `estimate`."""
         return self._in_flight.noted(_line(_charge(role, endpoint, estimate, answered=False, estimated=True)))
 
     def record(
@@ -136,7 +136,7 @@ class Ledger:
         return totals
 
     def _sums(self, key: str, prices: Plan | None) -> tuple[list[Charge], bool]:
-        """Of one file, and whether it has a damaged line."""
+        """The sums of one file, and whether it has a damaged line."""
         index, lines = Index(self._files), self._lines(key)
         inputs = digest_of(digest_bytes(b"".join(lines)), prices and prices_digest(prices))
         if kept := index.recall(key, inputs):
@@ -168,7 +168,7 @@ class Ledger:
                 yield charge
 
     def _lines(self, key: str, start: int = 0) -> list[bytes]:
-        """The whole ones: the last may still be being written, or have been torn by a crash."""
+        """The complete lines. The last may still be being written, or have been torn by a crash."""
         return [line for line in io.BytesIO(self._files.get(key, start) or b"") if line.endswith(b"\n")]
 
     def close(self) -> None:
@@ -203,7 +203,7 @@ def ledger_bytes(charges: Iterable[Charge]) -> bytes:
 
 
 def charges_in(lines: bytes) -> Iterator[Charge]:
-    """Without any that is damaged."""
+    """The charges in these lines, skipping damaged ones."""
     return filter(None, map(_parsed, lines.splitlines()))
 
 
@@ -235,7 +235,7 @@ def _parsed(line: bytes) -> Charge | None:
 
 @dataclass
 class _Total:
-    """Of the charges that are alike in all but their amounts."""
+    """The sum of charges that differ only in their amounts."""
 
     first: Charge
     tokens: int = 0
@@ -262,7 +262,7 @@ class _Total:
 
 
 def _summed(lines: Iterable[bytes], prices: Plan | None) -> tuple[list[Charge], bool]:
-    """Also whether a line is damaged."""
+    """The summed charges, and whether any line is damaged."""
     totals: dict[object, _Total] = {}
     is_damaged = False
     for charge in map(_parsed, lines):

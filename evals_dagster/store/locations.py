@@ -24,7 +24,7 @@ def open_run(runs: Path, experiment: str, run_id: str) -> Store:
 
 
 def stored_experiments(runs: Path) -> list[str]:
-    """The names of those that have a run."""
+    """The names of the experiments that have a run."""
     if url := configured_bucket():
         extras.require("cloud")
         from evals_dagster.store.bucket.objects import Objects

@@ -50,7 +50,7 @@ class Plans:
         return name
 
     def later_than(self, plan: Plan) -> KeptPlan | None:
-        """The kept plan, if it was read after this one. A time still to come is a wrong clock's."""
+        """The stored plan, if it was loaded after this one. A time in the future means a wrong clock: ignored."""
         latest = self.latest()
         return latest if latest and plan.read_at < latest.read_at <= time.time() else None
 

@@ -39,7 +39,7 @@ class Published:
 
     @property
     def bundles(self) -> Path:
-        """What a user hands on, and `evals verify` takes. From a bucket, it is downloaded."""
+        """The directory that a user shares, and `evals verify` takes. From a bucket, it is downloaded."""
         return self._files.download(BUNDLES)
 
     @property
@@ -65,7 +65,7 @@ class Published:
         return [(kind, self._files.where(slot)) for kind in kinds for slot in self._history.slots(kind)]
 
     def run_bundles(self) -> Iterator[Path]:
-        """That of each set of bundles that the run has had, newest first."""
+        """The run.tar.gz of each set of bundles that the run has had, newest first."""
         keys = (f"{folder}/{RUN_BUNDLE}" for folder in (BUNDLES, *self._history.slots(BUNDLES)))
         return (self._files.download(key) for key in keys if self._files.exists(key))
 
@@ -81,7 +81,7 @@ class Published:
         return digest_of(dict.fromkeys(keys) | Index(self._files).digests("bundles", keys))
 
     def digest_of(self, name: str) -> str:
-        """Of a file in bundles/."""
+        """The digest of a file in bundles/."""
         return digest_bytes(self._files.get(f"{BUNDLES}/{name}") or b"")
 
     def export_directory(self, form: str) -> Path:

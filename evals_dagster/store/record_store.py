@@ -52,12 +52,12 @@ class RecordStore:
         self._labels: dict[str, Label | None] = {}
 
     def revision(self, *, of_cells: bool = False) -> tuple[bytes | None, ...]:
-        """Differs once a record has come or gone, even if the machines' clocks disagree."""
+        """A value that changes when a record is added or removed, even if the machines' clocks disagree."""
         self.files.refresh()
         return tuple(map(self.files.get, [CELLS_CHANGED] if of_cells else [CELLS_CHANGED, _OTHERS_CHANGED]))
 
     def last_change(self, *, of_cells: bool = False) -> float:
-        """When a record last came or went, in seconds since 1970."""
+        """The Unix time at which a record was last added or removed."""
         with suppress(ValueError):
             return max(map(float, filter(None, self.revision(of_cells=of_cells))))
         return migration.last_begun(self.invocations())
@@ -66,7 +66,7 @@ class RecordStore:
         return Ledger(self.files, plan)
 
     def overrides(self) -> Overrides:
-        """Those that the run was last made with."""
+        """The overrides that the run was last made with."""
         kept = self.plans.latest()
         return kept.overrides if kept else migration.overrides_in(self.invocations())
 
@@ -107,13 +107,13 @@ class RecordStore:
         self.files.touch(_OTHERS_CHANGED)
 
     def withdrawn_preference(self, rater: str, pair_id: str) -> Preference | None:
-        """The latest that the rater took back or replaced."""
+        """The latest preference that the rater withdrew or replaced."""
         name = _preference_key(rater, pair_id).removesuffix(".json")
         kept = self._read_all(Preference, f"{HISTORY}/{name}/*/{_REPLACED}")
         return max(kept, key=lambda given: given.recorded_at, default=None)
 
     def damaged_preferences(self, rater: str | None = None) -> list[str]:
-        """Where they lie, for messages."""
+        """The locations of the damaged preferences, for messages."""
         unread = (key for key in find(self.files, _preferences_of(rater)) if not self._read(Preference, key))
         return [self.files.where(key) for key in unread if self.files.exists(key)]
 
@@ -122,7 +122,7 @@ class RecordStore:
         return {folder.split("/")[-2] for folder in find(self.files, f"{HISTORY}/preferences/*/*/")}
 
     def labels(self) -> list[Label]:
-        """All that were ever given, the superseded ones too."""
+        """Every label ever given, including superseded ones."""
         # The mark is read first, so that a label which arrives meanwhile makes the next call look again.
         changed = self.files.get(_OTHERS_CHANGED)
         if self._label_keys is None or self._label_keys[0] != changed:
@@ -130,14 +130,14 @@ class RecordStore:
         return list(filter(None, map(self._label, self._label_keys[1])))
 
     def last_label(self, rater: LabelRater, cell_id: str, answer_digest: str) -> Label | None:
-        """The rater's last word on this answer, which may be a withdrawal."""
+        """The rater's latest label on this answer, which may be a withdrawal."""
         keys = find(self.files, f"{_labels_folder(rater, cell_id)}/*.json")
         given = latest_labels(filter(None, map(self._label, keys)))
         wanted = rater.key, answer_digest
         return next((label for label in given if (label.rater.key, label.answer_digest) == wanted), None)
 
     def damaged_labels(self) -> list[str]:
-        """Where they lie, for messages."""
+        """The locations of the damaged labels, for messages."""
         return [self.files.where(key) for key in find(self.files, LABELS) if not self._label(key)]
 
     def _label(self, key: str) -> Label | None:
@@ -164,7 +164,7 @@ class RecordStore:
         return self._read(Proposal, _proposal_key(model))
 
     def save_explanation(self, record: Explanation | Proposal) -> None:
-        """One that it replaces goes to history."""
+        """Stores an explanation, and moves any that it replaces to history."""
         self._replace(record)
         self.files.flush()
 
@@ -176,7 +176,7 @@ class RecordStore:
         self.files.touch(_OTHERS_CHANGED)
 
     def unfinished(self) -> dict[str, UnfinishedWork]:
-        """By a name that no other will have."""
+        """The notes of unfinished work, each under a unique name."""
         notes = {key: self._read(UnfinishedWork, key) for key in find(self.files, "setbacks/*.json")}
         return {key.removeprefix("setbacks/"): note for key, note in notes.items() if note}
 

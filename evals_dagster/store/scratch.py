@@ -27,7 +27,7 @@ class ScratchStore(RunStore):
         """By cell id, where in the spool its result and each file that it names begin, and where the last ends."""
 
     def add_records(self, files: Mapping[str, bytes]) -> None:
-        """Those that a run exported."""
+        """Adds the records that a run exported."""
         self._directory.mkdir(parents=True)
         self._ensure_room(files)
         for name, data in files.items():

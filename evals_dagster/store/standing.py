@@ -1,4 +1,4 @@
-"""Whether what is stored still answers to the plan."""
+"""Whether stored records are still up to date with the plan."""
 
 from collections.abc import Mapping
 
@@ -34,7 +34,7 @@ def is_made_from(record: Stored | Step, cell: Cell, generation_hash: str) -> boo
 
 
 def _files_changed(cell: Cell, recorded: Fingerprints) -> bool:
-    """Those that its toolbox read, or a scorer that its mode consulted."""
+    """Whether a file has changed that the cell's toolbox read, or a scorer that its mode consulted."""
     readers = [(scorer.name, scorer.function) for scorer in cell.task.scorers]
     readers.append((TOOLBOX, cell.task.dialogue and cell.task.dialogue.toolbox))
     return any(function and function.has_changed(files_in(recorded, name)) for name, function in readers)
@@ -59,26 +59,26 @@ def scorer_files_changed(cell: Cell, result: Stored) -> bool:
 
 
 def outdated_scorers(cell: Cell, result: Stored) -> list[str]:
-    """Those that were mended since they graded it. Its grade still counts, until it is graded again."""
+    """The scorers with a newer version than graded the result. Its grade counts until it is graded again."""
     latest = {scorer.name: scorer.version for scorer in cell.task.all_scorers}
     used = migration.scorer_versions(result.outcome, latest)
     return [name for name, version in used.items() if version < latest.get(name, 0)]
 
 
 def answer_digest(result: Stored) -> str:
-    """What a label is of. It outlives a new grade, and not a new question or answer."""
+    """Identifies what a label is about. It is unchanged by regrading, but not by a new question or answer."""
     return digest_of(result.generation_hash, result.output_digest)
 
 
 def scorers_digest(result: Stored) -> str | None:
-    """Of all that decided its grade. Scorers that were edited after a label may have been tuned on it."""
+    """A digest of all that decided the grade. Scorers edited after a label may have been tuned on it."""
     outcome = result.outcome
     parts = result.grading_hash, result.grading_fingerprints, outcome.scorer_versions, outcome.files_read
     return digest_of(*parts) if result.grading_hash else None
 
 
 def explained_digest(result: Stored) -> str:
-    """What an explanation is of. Why an answer failed depends on what graded it; whether it cheated does not."""
+    """Identifies what an explanation is about. A failure's cause depends on the scorers; cheating does not."""
     status = result.outcome.status
     return digest_of(answer_digest(result), status, result.grading_hash if status == "fail" else None)
 

@@ -91,7 +91,7 @@ class StoppingState:
         return last is not None and self.position[cell.task.id] >= last
 
     def awaited(self) -> tuple[list[Cell], list[Pair]]:
-        """What the next task is decided on."""
+        """The cells and pairs that the rule needs for its next task."""
         if self.is_over:
             return [], []
         task = self.order[self.contest.tasks]
@@ -104,7 +104,7 @@ class StoppingState:
         return [pair for task in self.order[self.contest.tasks :] for pair in self.pairs_on(task)]
 
     def running_difference(self) -> str:
-        """Of the first comparison that is still open."""
+        """The difference so far in the first undecided comparison, as text."""
         contest, found = self.contest, self.contest.findings
         index = (
             contest.open[0] if contest.open else next((i for i, f in enumerate(found) if f != "within"), 0)
@@ -119,7 +119,7 @@ class StoppingState:
         )
 
     def advance(self, unsettled: Container[Cell] = ()) -> "StoppingState":
-        """Takes in tasks for as long as all their records stand. `unsettled` are about to be replaced."""
+        """Takes in tasks while all their records are up to date. Those in `unsettled` are about to be replaced."""
         while not self.is_over:
             cells, pairs = self.awaited()
             if any(cell in unsettled for cell in cells) or (results := self._results(cells)) is None:
@@ -142,7 +142,7 @@ class StoppingState:
         return self._plan.only(cells, pairs)
 
     def _results(self, cells: Iterable[Cell]) -> dict[Cell, Result] | None:
-        """Without the `invalid` ones. None while any is still to come."""
+        """The cells' results, without the `invalid` ones. None while any is still to come."""
         found = {}
         for cell in cells:
             if (result := self._store.result(cell.id)) is None or not is_generated(cell, result):
@@ -164,7 +164,7 @@ class StoppingState:
         return [means[a].minus(means[b]) for a, b in self.comparisons]
 
     def _merit(self, result: Result) -> float | None:
-        """From 0, the worst, to 1."""
+        """The result's metric, scaled from 0 (the worst) to 1 (the best)."""
         outcome, (low, high) = result.outcome, self.rule.range
         if self.metric == PASS_RATE:
             return {"pass": 1, "fail": 0}.get(outcome.status)

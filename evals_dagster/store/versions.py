@@ -66,7 +66,7 @@ def in_version(record: R, number: int) -> R:
 
 
 def is_real(result: Stored) -> bool:
-    """Whether it tells anything of a model."""
+    """Whether the result says anything about a model."""
     return not result.run.stub and result.outcome.status != "invalid"
 
 
@@ -76,7 +76,7 @@ def results_digest(results: Iterable[Stored]) -> str:
 
 
 def tasks_seen(runs: Iterable[RunStore]) -> set[str]:
-    """Those that any version of these runs has a result for."""
+    """The tasks that any version of these runs has a result for."""
     seen: set[str] = set()
     for run in runs:
         seen.update(entry.experiment.task_id for entry in run.entries().values() if is_real(entry))

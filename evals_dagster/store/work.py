@@ -6,11 +6,11 @@ from evals_dagster.store.journal import TRANSCRIPT
 
 
 def unfinished_cells(files: Store) -> list[str]:
-    """Their ids, whether they are being made or were interrupted."""
+    """The ids of the cells that are running or were interrupted."""
     return [key.split("/")[1] for key in find(files, f"work/*/{TRANSCRIPT}")]
 
 
 def unfinished_calls(files: Store, cell_id: str) -> list[AnyStep]:
-    """Those within the cell's attempts that have not ended."""
+    """The calls made so far in the cell's unfinished attempts."""
     keys = find(files, f"work/calls/{cell_id}.*/{TRANSCRIPT}")
     return [step for key in keys for step in parse_transcript(files.get(key) or b"")]

@@ -12,7 +12,7 @@ _UNKNOWN = object()
 
 
 class Inputs:
-    """It compares states, and uses events only to know when to look, so it does not matter how an editor saves."""
+    """Compares the files' states, and uses file events only as a cue to look, so any way of saving is seen."""
 
     def __init__(self, always: Iterable[Path]) -> None:
         self._always = set(always)
@@ -20,7 +20,7 @@ class Inputs:
         self.mark()
 
     def mark(self) -> None:
-        """Just before a run starts."""
+        """Notes the state of the files. Call it just before a run starts."""
         self._marked_at = time.time()
         self._states = {path: _state(path) for path in self._states}
 
@@ -36,7 +36,7 @@ class Inputs:
         return sorted(path for path, state in self._states.items() if _state(path) != state)
 
     def directories(self) -> set[Path]:
-        """Where a change would show. A rename replaces the file itself, so that cannot be watched."""
+        """The directories to watch. Files cannot be watched, since editors replace them by renaming."""
         paths = {*self._states, *(path.resolve() for path in self._states if path.is_symlink())}
         folders = {path if path.is_dir() else path.parent for path in paths}
         return {next(each for each in (folder, *folder.parents) if each.is_dir()) for folder in folders}

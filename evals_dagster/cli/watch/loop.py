@@ -113,7 +113,7 @@ class _Run:
             self._process.start()
 
     def has_news(self) -> bool:
-        """Takes in which files the run has read."""
+        """Receives the run's report of the files that it has read, if there is one."""
         if self._is_done or not self._messages.poll():
             return False
         self._receive()
@@ -122,7 +122,7 @@ class _Run:
         return True
 
     def stop(self) -> None:
-        """Waits until it can store nothing more. What had finished is kept, as after Ctrl-C."""
+        """Stops the run, and waits until it can store nothing more. Finished work is kept, as after Ctrl-C."""
         if not self._is_done:
             self._process.terminate()
         while not self._is_done:
