@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import click
 
 from evals_dagster.cli.arguments import Target, filter_option, takes_experiment
-from evals_dagster.execution.options import in_dealing_order, select_cells
+from evals_dagster.execution.options import in_shard_order, select_cells
 from evals_dagster.planning.consistency import warnings
 from evals_dagster.planning.forecast import forecast
 from evals_dagster.spec.cells import Cell
@@ -87,7 +87,7 @@ def _github_matrix(cells: Sequence[Cell], jobs: int) -> list[dict[str, str]]:
     """A job for each cell if they fit. Otherwise a job for each shard, with its cells while the list is short."""
     if len(cells) <= jobs:
         return [{"cell_id": cell.id} for cell in cells]
-    cells = in_dealing_order(cells)
+    cells = in_shard_order(cells)
     is_short = sum(len(cell.id) + 1 for cell in cells) <= _LISTED_CHARACTERS
     return [
         {"shard": f"{index + 1}/{jobs}"}

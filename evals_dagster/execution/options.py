@@ -73,10 +73,10 @@ def _shard(cells: list[Cell], shard: str) -> list[Cell]:
     found = re.fullmatch(r"(\d{1,9})/(\d{1,9})", shard)
     if not found or not 1 <= int(found[1]) <= int(found[2]):
         raise UsageError(f"--filter shard={shard}: write it as 2/8, for the second of eight shards")
-    return in_dealing_order(cells)[int(found[1]) - 1 :: int(found[2])]
+    return in_shard_order(cells)[int(found[1]) - 1 :: int(found[2])]
 
 
-def in_dealing_order(cells: Sequence[Cell]) -> list[Cell]:
+def in_shard_order(cells: Sequence[Cell]) -> list[Cell]:
     """Sorts the cells by variant, so that round-robin shards each get an even share of every variant."""
     places = {variant: place for place, variant in enumerate(dict.fromkeys(cell.variant for cell in cells))}
     return sorted(cells, key=lambda cell: places[cell.variant])

@@ -13,7 +13,7 @@ R = TypeVar("R", Result, Verdict)
 
 def answers_drawn(store: RunStore, cell: Cell, generation_hash: str) -> int:
     """How many real answers the run has had for this cell and hash. An attempt that gave none does not count."""
-    for result, _ in store.makings_of(cell.id):
+    for result, _ in store.cell_history(cell.id):
         if result and is_made_from(result, cell, generation_hash) and not result.run.stub:
             return result.run.redrawn + (result.execution.agent_status != "not_run")
     return 0

@@ -27,7 +27,7 @@ def earlier_steps(
     set_aside = previous is not None and is_made_from(previous, cell, generation_hash)
     partial: Sequence[AnyStep] = ()
     for store in _sources(stage, own_history=not set_aside):
-        for result, steps in store.makings_of(cell.id):
+        for result, steps in store.cell_history(cell.id):
             if not are_of_the_cell(steps):
                 continue
             consulted = cell.variant.mode.consults_check or cell.variant.mode.runs_code
@@ -44,7 +44,7 @@ def earlier_steps(
 def earlier_grader_calls(stage: StageContext, cell_id: str) -> Iterator[AttemptStep]:
     """The cell's earlier grader calls, newest first. Each is keyed by its request, so only that can reuse it."""
     for store in () if stage.options.rerun else _sources(stage, own_history=True):
-        for _, steps in store.makings_of(cell_id, GRADER_CALLS):
+        for _, steps in store.cell_history(cell_id, GRADER_CALLS):
             yield from (step for step in steps if isinstance(step, AttemptStep))
 
 
@@ -53,7 +53,7 @@ def earlier_verdict(
 ) -> Verdict | None:
     """A verdict that the judge gave earlier on the same material, if there is one."""
     for store in () if stage.options.rerun else _sources(stage, own_history=previous is None):
-        for verdict in store.verdicts_once_given(judge.id, pair_id):
+        for verdict in store.verdict_history(judge.id, pair_id):
             is_real = not (verdict.run.stub or verdict.infrastructure_error)
             if is_real and is_current(stage.plan, judge, verdict, material):
                 run = stage.run_info(now(), [_reuse_of(store, verdict.run)])

@@ -137,7 +137,7 @@ def _cells_part(
 
 
 def _was_made(cell: Cell, sources: Sequence[RunStore]) -> bool:
-    made = (result for store in sources for result, _ in store.makings_of(cell.id) if result)
+    made = (result for store in sources for result, _ in store.cell_history(cell.id) if result)
     return any(
         is_generated(cell, r) and not r.run.stub and r.execution.agent_status != "not_run" for r in made
     )

@@ -77,7 +77,7 @@ class RecordStore:
     def verdict(self, judge_id: str, pair_id: str) -> Verdict | None:
         return self._read(Verdict, _verdict_key(judge_id, pair_id))
 
-    def verdicts_once_given(self, judge_id: str, pair_id: str) -> Iterator[Verdict]:
+    def verdict_history(self, judge_id: str, pair_id: str) -> Iterator[Verdict]:
         """The verdict, and then each that it replaced, newest first."""
         key = _verdict_key(judge_id, pair_id)
         keys = (key, *(f"{slot}/{_REPLACED}" for slot in self._history.slots(key.removesuffix(".json"))))

@@ -181,7 +181,7 @@ class RunStore(RecordStore):
     def unfinished_steps(self, cell_id: str) -> list[AnyStep]:
         return parse_transcript(self.files.get(_journal_key(cell_id)) or b"")
 
-    def makings_of(
+    def cell_history(
         self, cell_id: str, steps: str = TRANSCRIPT
     ) -> Iterator[tuple[Result | None, list[AnyStep]]]:
         """The result and steps of the cell, then of each that it replaced, newest first. Unfinished: no result."""

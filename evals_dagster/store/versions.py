@@ -138,7 +138,7 @@ class VersionStore(RunStore):
         return {entry.cell_id: entry for entry in found if entry}
 
     def verdict(self, judge_id: str, pair_id: str) -> Verdict | None:
-        given = self.verdicts_once_given(judge_id, pair_id)
+        given = self.verdict_history(judge_id, pair_id)
         return next((verdict for verdict in given if verdict.run.version <= self.version.number), None)
 
     def preview(self, cell_id: str, name: str, size: int) -> str | None:
