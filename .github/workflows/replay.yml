@@ -60,10 +60,12 @@ jobs:
           fi
           # Two jobs a shard and five others must stay within 256, so this may be raised to 125.
           matrix=$(.github/replay/stage matrix --github-json --max-jobs 16)
+          # Numbered here, since act leaves the context `strategy` without numbers and shards would share one artifact.
+          matrix=$(jq -c '.include |= [length as $jobs | to_entries[] | .value + {job: (.key + 1), jobs: $jobs}]' <<<"$matrix")
           echo "matrix=$matrix" >>"$GITHUB_OUTPUT"
 
   agent:
-    name: agent ${{ strategy.job-index }}
+    name: agent ${{ matrix.job }}
     needs: plan
     if: needs.plan.outputs.matrix != ''
     runs-on: ubuntu-24.04
@@ -87,7 +89,7 @@ jobs:
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
           CELL_ID: ${{ matrix.cell_id }}
           SHARD: ${{ matrix.shard }}
-          EVALS_BUDGET_PARTS: ${{ strategy.job-total }}
+          EVALS_BUDGET_PARTS: ${{ matrix.jobs }}
         run: |
           if [[ $SHARD ]]; then filter="shard=$SHARD"; else filter="cell_id=$CELL_ID"; fi
           .github/replay/stage run --no-grade --sandbox docker --filter "$filter"
@@ -96,13 +98,13 @@ jobs:
           .github/replay/hand-on bundles invocations
       - uses: actions/upload-artifact@v7
         with:
-          name: outputs-${{ strategy.job-index }}
+          name: outputs-${{ matrix.job }}
           path: outgoing
           if-no-files-found: error
           overwrite: true
 
   score:
-    name: score ${{ strategy.job-index }}
+    name: score ${{ matrix.job }}
     needs: [plan, agent]
     runs-on: ubuntu-24.04
     permissions: {contents: read}
@@ -118,7 +120,7 @@ jobs:
       - run: python .github/replay/prepare.py score
       - uses: actions/download-artifact@v8
         with:
-          name: outputs-${{ strategy.job-index }}
+          name: outputs-${{ matrix.job }}
           path: incoming
       - name: Grade
         run: |
@@ -128,7 +130,7 @@ jobs:
           .github/replay/hand-on bundles invocations
       - uses: actions/upload-artifact@v7
         with:
-          name: scores-${{ strategy.job-index }}
+          name: scores-${{ matrix.job }}
           path: outgoing
           if-no-files-found: error
           overwrite: true

@@ -77,8 +77,7 @@ class Forge:
             matrix = job.get("strategy", {}).get("matrix")
             entries = json.loads(filled(matrix, seen))["include"] if matrix else [{}]
             for index, entry in enumerate(entries):
-                strategy = {"job-index": index, "job-total": len(entries)}
-                own = seen | {"matrix": entry, "strategy": strategy, "steps": {}}
+                own = seen | {"matrix": entry, "steps": {}}
                 self._job(self.directory / f"{name}-{index}", job, own)
                 self.ran.append(name)
             finished[name] = {"outputs": {k: filled(v, own) for k, v in job.get("outputs", {}).items()}}
