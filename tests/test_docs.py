@@ -69,7 +69,8 @@ def run_line(project, line, request):
         return
     env = clean_environment() | keys | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     if words[-1:] == ["&"]:
-        server = subprocess.Popen(words[:-1], cwd=project.directory, env=env, stdout=subprocess.PIPE)
+        command = ["bash", "-c", line.removesuffix("&")]
+        server = subprocess.Popen(command, cwd=project.directory, env=env, stdout=subprocess.PIPE)
         request.addfinalizer(lambda: kill_tree(server))
         assert server.stdout.readline(), line
         threading.Thread(target=server.stdout.read, daemon=True).start()

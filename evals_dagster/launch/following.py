@@ -30,7 +30,9 @@ class RunEnded:
 def follow(url: str, submission: Submission) -> Iterator[RunEnded]:
     """Each shard as it ends, and last the run that the sensor `finish_shards` launches."""
     address = url.partition("?")[0].rstrip("/")
-    with httpx.Client(base_url=address, headers=authorization(url), timeout=_PATIENCE_SECONDS) as client:
+    # `kubectl port-forward` ends if a request meets a kept connection just as the server closes it.
+    headers = authorization(url) | {"Connection": "close"}
+    with httpx.Client(base_url=address, headers=headers, timeout=_PATIENCE_SECONDS) as client:
         for run in _as_they_end(client, SUBMISSION_TAG, submission.id, len(submission.shards)):
             (number,) = (tag["value"] for tag in run["tags"] if tag["key"] == SHARD_TAG)
             yield RunEnded(f"shard {number}", _problem_of(client, run))
