@@ -84,8 +84,8 @@ class Message(Record):
 
 def from_openai(turns: Iterable[Mapping[str, Any]], read: ReadMedia = from_data_url) -> tuple[Message, ...]:
     """A call with no id gets one, and a result with none answers the oldest open call. Raises ValueError."""
-    messages: list[Message] = Field(default_factory=list)
-    waiting: list[str] = Field(default_factory=list)
+    messages: list[Message] = []
+    waiting: list[str] = []
     for number, turn in enumerate(turns, 1):
         try:
             role = turn["role"].strip().lower()
