@@ -1,5 +1,6 @@
 """Begins the later stages' work while the cells wait for their model. Those stages redo whatever it did not do."""
 
+import gc
 import json
 import queue
 import subprocess
@@ -43,6 +44,8 @@ class HeadStart:
                 self._cells.put(event.key)
             yield event
         self._cells.put(None)  # The bundler frees its memory before the reports need it.
+        if self._is_large:
+            gc.collect()  # So do the stage's workers, which refer to each other.
 
     def finish(self) -> bool:
         """Waits for the work to end. Returns whether it has bundled every cell that has a result."""

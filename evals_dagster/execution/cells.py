@@ -169,7 +169,7 @@ class CellWorker:
             async with nullcontext() if cell.task.graders else self._finishing:
                 result, files = await self._finish(cell, journal, made, graders, generation_hash, started_at)
             result = in_version(with_redraws(result, redrawn), await self._stage.version())
-            await self._stage.save(self._store.commit_cell, journal, result, files)
+            await self._stage.save(self._store.prepare_commit(journal, result, files))
             graders.stored()
             return result
 

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 PARTIAL_PREFIX = ".partial-"
 _SMALL_FILE_BYTES = 2**15
-_OPEN_AT_ONCE = 8
+OPEN_AT_ONCE = 8
 
 
 def record_bytes(record: BaseModel) -> bytes:
@@ -23,20 +23,21 @@ def record_bytes(record: BaseModel) -> bytes:
 def write_durably(files: Iterable[tuple[Path | str, bytes]]) -> None:
     """Writes several files before it syncs them, since the first sync then does most of the others' work."""
     waiting = iter(files)
-    while batch := list(islice(waiting, _OPEN_AT_ONCE)):
+    while batch := list(islice(waiting, OPEN_AT_ONCE)):
         with ExitStack() as stack:
-            for descriptor in [stack.enter_context(_written(path, data)) for path, data in batch]:
+            for descriptor in [stack.enter_context(written(path, data)) for path, data in batch]:
                 os.fsync(descriptor)
 
 
 def write_unsynced(path: Path | str, data: bytes) -> None:
     """For a file that can be made again, should a power cut spoil it."""
-    with _written(path, data):
+    with written(path, data):
         pass
 
 
 @contextmanager
-def _written(path: Path | str, data: bytes | bytearray) -> Iterator[int]:
+def written(path: Path | str, data: bytes | bytearray) -> Iterator[int]:
+    """Gives the file's descriptor, by which to sync it."""
     # Unbuffered, since a file object makes three more system calls, and each gives up the interpreter's lock.
     descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666)
     try:
@@ -59,7 +60,7 @@ def _replace(path: Path, data: bytes | bytearray, *, sync: bool) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(PARTIAL_PREFIX + secrets.token_hex(8))
     try:
-        with _written(partial, data) as descriptor:
+        with written(partial, data) as descriptor:
             if sync:
                 os.fsync(descriptor)
         partial.replace(path)

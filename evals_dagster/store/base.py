@@ -57,6 +57,9 @@ class Claim(Appender, Protocol):
     def truncate(self, size: int) -> None:
         """Cuts the file to `size` bytes. A file that is empty when its claim is closed is removed."""
 
+    def write_ahead(self, files: Mapping[str, bytes]) -> None:
+        """May do the part of `finish` that needs no waiting. That must then be given the same files."""
+
     def finish(self, files: Mapping[str, bytes], destination: str, make_room: Callable[[], None]) -> None:
         """Atomically moves the claimed file into the folder `destination`, together with `files`.
 

@@ -9,23 +9,26 @@ import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from evals_dagster.errors import UsageError
 from evals_dagster.spec.files import File, shown
 from evals_dagster.spec.names import directory_name
 from evals_dagster.store.atomic import (
+    OPEN_AT_ONCE,
     PARTIAL_PREFIX,
     read_whole,
     write_atomically,
     write_durably,
     write_unsynced,
+    written,
 )
 from evals_dagster.store.base import CopyOf
 
 # Some file systems keep times in steps this long, so a second edit within one would leave the same stamp.
 _TIME_STEP_NS = 2_000_000_000
+_BYTES_WRITTEN_AHEAD = 2**18
 _ABSENT = (FileNotFoundError, IsADirectoryError, NotADirectoryError)
 _DONE: Future[None] = Future()
 _DONE.set_result(None)
@@ -232,6 +235,8 @@ class _LockedFile(_OpenFile):
         self.key, self._root = key, root
         self._folder, _, self._name = f"{root}/{key}".rpartition("/")
         self._is_moved = False
+        self._open = ExitStack()
+        self._unsynced: list[int] = []
 
     def read(self) -> bytes:
         self._file.seek(0)
@@ -240,14 +245,25 @@ class _LockedFile(_OpenFile):
     def truncate(self, size: int) -> None:
         self._file.truncate(size)
 
-    def finish(self, files: Mapping[str, bytes], destination: str, make_room: Callable[[], None]) -> None:
-        folder, target = self._folder, f"{self._root}/{destination}"
+    def write_ahead(self, files: Mapping[str, bytes]) -> None:
+        if len(files) <= OPEN_AT_ONCE and sum(map(len, files.values())) <= _BYTES_WRITTEN_AHEAD:
+            self._unsynced = [self._open.enter_context(written(*each)) for each in self._placed(files)]
+
+    def _placed(self, files: Mapping[str, bytes]) -> list[tuple[str, bytes]]:
+        """Readies the folder for these files, and gives each its path."""
+        folder = self._folder
         for leftover in (Path(folder, name) for name in os.listdir(folder) if name != self._name):  # noqa: PTH208
             shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
         for name in (name for name in files if "/" in name):
             Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
-        write_durably((f"{folder}/{name}", data) for name, data in files.items())
-        os.fsync(self._file.fileno())
+        return [(f"{folder}/{name}", data) for name, data in files.items()]
+
+    def finish(self, files: Mapping[str, bytes], destination: str, make_room: Callable[[], None]) -> None:
+        folder, target = self._folder, f"{self._root}/{destination}"
+        if not self._unsynced:
+            write_durably(self._placed(files))
+        for descriptor in (*self._unsynced, self._file.fileno()):
+            os.fsync(descriptor)
         try:
             os.rename(folder, target)  # noqa: PTH104
         except OSError:  # It is the first there, or replaces another. Any other fault comes again.
@@ -260,6 +276,7 @@ class _LockedFile(_OpenFile):
         return _DONE
 
     def close(self) -> None:
+        self._open.close()
         if not self._is_moved:
             with suppress(OSError):
                 if not os.fstat(self._file.fileno()).st_size:

@@ -1,7 +1,7 @@
 """Reads and writes the records of one run, in any store."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -222,14 +222,24 @@ class RunStore(RecordStore):
 
     def commit_cell(self, journal: Journal, result: Result, files: Mapping[str, bytes]) -> None:
         """Stores the journal, the files and the result as the finished cell, atomically."""
-        folder = f"cells/{result.cell_id}"
-        with self.files.under_claim(journal.claim.key):
-            journal.claim.finish(
-                {**files, RESULT: record_bytes(result)},
-                folder,
-                lambda: self._history.take(result.cell_id, folder),
-            )
-            self.files.touch(CELLS_CHANGED)
+        self.prepare_commit(journal, result, files)()
+
+    def prepare_commit(
+        self, journal: Journal, result: Result, files: Mapping[str, bytes]
+    ) -> Callable[[], None]:
+        """Returns the rest of `commit_cell`, which waits for the disk and so belongs on another thread.
+
+        Each system call there takes the interpreter's lock from the event loop, so the quick ones are made here.
+        """
+        folder, content = f"cells/{result.cell_id}", {**files, RESULT: record_bytes(result)}
+        journal.claim.write_ahead(content)
+
+        def commit() -> None:
+            with self.files.under_claim(journal.claim.key):
+                journal.claim.finish(content, folder, lambda: self._history.take(result.cell_id, folder))
+                self.files.touch(CELLS_CHANGED)
+
+        return commit
 
     def update_grade(self, result: Result, files: Mapping[str, bytes]) -> None:
         """Stores a new grade. The result is written last, so a crash leaves the cell still due for grading."""

@@ -279,6 +279,9 @@ class _Claim:
         write = Write("put", self.key, (self.read()[:size],)) if size else Write("delete", self.key)
         self.store._write([write], self.hold)
 
+    def write_ahead(self, files: Mapping[str, bytes]) -> None:
+        """All of a cell goes into one entry of the log."""
+
     def finish(self, files: Mapping[str, bytes], destination: str, make_room: Callable[[], None]) -> None:
         folder, _, own_name = self.key.rpartition("/")
         held = self.store._files_in(folder)
