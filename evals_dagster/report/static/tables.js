@@ -78,6 +78,8 @@ function startList(table, listed, metric) {
   const body = element("tbody");
   table.classList.add("list");
   table.replaceChildren(element("thead", {}, element("tr", {}, columns.map(([name, className]) => heading(name, className)))), body);
-  const open = (event) => !event.target.closest("a") && getSelection().isCollapsed && event.currentTarget.querySelector("a").click();
+  const open = (event) => {
+    if (!event.target.closest("a") && getSelection().isCollapsed) event.currentTarget.querySelector("a").click();
+  };
   return [body, (cell) => element("tr", { onclick: open }, columns.map(([, className, draw]) => element("td", { className }, draw(cell))))];
 }

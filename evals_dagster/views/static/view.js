@@ -6,7 +6,12 @@ function fillView(root, media) {
   for (const picture of root.querySelectorAll("img[data-media]")) {
     picture.tabIndex = 0;
     picture.onclick = () => enlarge(picture);
-    picture.onkeydown = (event) => event.key === "Enter" && (event.stopPropagation(), event.preventDefault(), enlarge(picture));
+    picture.onkeydown = (event) => {
+      if (event.key !== "Enter") return;
+      event.stopPropagation();
+      event.preventDefault();
+      enlarge(picture);
+    };
   }
   for (const span of root.querySelectorAll("[data-start]")) {
     span.onclick = () => {
