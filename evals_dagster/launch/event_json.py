@@ -1,4 +1,4 @@
-"""Serializes a batch of events to the same text as Dagster does, in a fifth of the time.
+"""Serializes a batch of events to the same text as Dagster does, and faster.
 
 The records of a run's partitions differ in only a few values, so Dagster serializes one, and the rest fill in its tree.
 """

@@ -17,7 +17,7 @@ from evals_dagster.project import CODE_LOCATION, Project
 from evals_dagster.spec.digest import digest_of
 
 _LARGEST_MESSAGE = 500
-# The recorder writes what it is sent in one transaction, which costs as much as twenty records.
+# The recorder writes what it is sent in one transaction, which costs as much as many records.
 _SECONDS_BETWEEN_MESSAGES = 0.5
 
 

@@ -44,7 +44,7 @@ class Score(Entry):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class CellEntry:  # Not a model, which would take five times the memory for every cell.
+class CellEntry:  # Not a model, which would take several times the memory for every cell.
     model: str
     thinking: str
     agent: str
