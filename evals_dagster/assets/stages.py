@@ -20,12 +20,12 @@ _DESCRIPTIONS = {
     "materialized; only an infrastructure failure shows as failed. Finished cells are not paid for again.",
     "verdicts": "One partition is one pair of cells, compared blind and in both orders by every judge.",
     "preferences": "One partition is one pair of cells, as people rated it blind with `evals prefer`. "
-    "Materializing records the ratings that are stored, and asks nobody for any.",
+    "Materializing records the ratings that are stored, and collects no new ones.",
     "labels": "One partition is one cell, as people or a model marked its answer right or wrong with `evals label`. "
-    "Materializing records the labels that are stored, and asks nobody for any.",
+    "Materializing records the labels that are stored, and collects no new ones.",
     "explanations": "One partition is one cell, as a model explained it with `evals explain`: why it failed, or "
     "whether it cheated. Materializing records what is stored, and calls no model.",
-    "reduction": "The findings so far, from every cell, verdict, preference and label that stands: "
+    "reduction": "The findings so far, from every up-to-date cell, verdict, preference and label: "
     "report.md, report.html and results.json.",
     "cell_bundles": "One partition is one cell's files, in an archive that always has the same bytes.",
     "run_manifest": "run.tar.gz, and the manifest of every bundle's digest, which `evals verify` checks.",

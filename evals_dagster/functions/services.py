@@ -121,7 +121,9 @@ class Scorer(_OfATask):
             extras = [name for name in ("data", "patch") if name in signature.parameters]
             self._takes_row = _takes_row(signature, extras)
         except (TypeError, ValueError):
-            raise UsageError(f'use: "{use}" cannot be called as f(output, row); give it those two') from None
+            raise UsageError(
+                f'use: "{use}" cannot be called as f(output, row); give it those two parameters'
+            ) from None
         self.description["extras"] = extras
 
     def score(self, state: State, output: str, row: Any, extras: dict[str, Any]) -> tuple[Any, Any]:

@@ -31,7 +31,7 @@ class Settings(ProgramSettings):
     def agent_faults(self, agent: Agent) -> Faults:
         for key, variable in _VARIABLES.items():
             if key in agent.settings and variable not in " ".join(self.command):
-                yield (key,), f"the command would never get it; hand ${variable} to the program"
+                yield (key,), f"the command would ignore this key; hand ${variable} to the program"
 
     def task_fault(self, model: Model, task: Task) -> str | None:
         if self.base_url or is_one_recording(task.attachments.files):

@@ -88,7 +88,7 @@ class Settings(ApplicationSettings):
     def doubts(self) -> Iterator[str]:
         has_several = len(self.models) > 1 and isinstance(self.url, str)
         if has_several and "model" not in names_in(f"{self.url} {self.body}"):
-            yield "its models are all asked the same; put {{model}} in its url or body"
+            yield "its models all get the same request; put {{model}} in its url or body"
 
     def urls(self) -> list[str]:
         return [*super().urls(), self._present_url() or ""]

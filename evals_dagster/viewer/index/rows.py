@@ -49,7 +49,7 @@ def read_cell(store: RunStore, cell: Cell, data: bytes | None) -> CellReading:
     except (EvalsError, OSError) as error:
         why = str(error)
     except ValueError:
-        why = f"{store.files.where(f'cells/{cell.id}/{RESULT}')} cannot be read; `evals run` makes the cell again"
+        why = f"{store.files.where(f'cells/{cell.id}/{RESULT}')} cannot be read; `evals run` runs the cell again"
     return CellReading(CellRow("damaged"), why=why)
 
 
