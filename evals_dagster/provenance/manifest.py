@@ -29,6 +29,8 @@ RECORD_DIRECTORIES = (
     "spending",
     "versions",
 )
+BUILD = "build.txt"
+"""In run.tar.gz, from 0.3.0: a digest of the code and the libraries that drew the reports."""
 
 
 class Manifest(Record):
@@ -41,9 +43,6 @@ class Manifest(Record):
     experiment_digest: str = Field(description="Of the experiment file as run.tar.gz holds it.")
     run_id: str
     harness_version: str = Field(description="The release that made the reports and the bundles.")
-    build: str | None = Field(
-        None, description="A digest of the code and the libraries that drew the reports. Absent before 0.3.0."
-    )
     attestation: Literal["signed", "unattested"]
     signer: str | None = Field(pattern=r"^[0-9a-f]{64}$", description="An Ed25519 public key.")
     bundles: dict[str, str] = Field(description="The digest of each archive, by file name.")
@@ -67,7 +66,9 @@ def bundle_run(freshness: Freshness, signing_key: Path | None) -> tuple[str, str
             store.published.save_reports(reports := render_reports(evidence))
             freshness.note_reports(reports)
         digests = {name + BUNDLE_SUFFIX: _bundled(freshness, name) for name in evidence.outputs}
-        archive = pack(RUN_BUNDLE, specs | reports, limits.RUN_BUNDLE_BYTES)
+        archive = pack(
+            RUN_BUNDLE, specs | reports | {BUILD: build_digest().encode()}, limits.RUN_BUNDLE_BYTES
+        )
         digests[RUN_BUNDLE] = place(store, RUN_BUNDLE, archive).digest
         store.published.withdraw_all_but(digests)
         fields = Manifest(
@@ -76,7 +77,6 @@ def bundle_run(freshness: Freshness, signing_key: Path | None) -> tuple[str, str
             experiment_digest=digest_bytes(specs[EXPERIMENT]),
             run_id=store.run_id,
             harness_version=__version__,
-            build=build_digest(),
             attestation="signed" if key else "unattested",
             signer=key_id(key.public_key()) if key else None,
             bundles=digests,

@@ -21,7 +21,7 @@ from evals_dagster.provenance.listing import (
     read_manifest,
     refuse,
 )
-from evals_dagster.provenance.manifest import RECORD_DIRECTORIES, Manifest
+from evals_dagster.provenance.manifest import BUILD, RECORD_DIRECTORIES, Manifest
 from evals_dagster.provenance.record_checks import (
     check_lock_claim,
     check_records,
@@ -100,7 +100,7 @@ def opened_bundles(
     manifest, manifest_digest = read_manifest(directory, signer)
     other_files = check_listing(directory, manifest)
     files = _run_files(directory, manifest)
-    is_this_build = manifest.build == build_digest() and not figures_only
+    is_this_build = files.pop(BUILD, b"") == build_digest().encode() and not figures_only
     rules = rules_of(files, is_this_build=is_this_build)
     # The reports are large, and are unpacked again only if those that the records give are different.
     report_digests = {name: digest_bytes(files.pop(name)) for name in (FIGURES, *PAGES) if name in files}

@@ -98,7 +98,7 @@ def test_each_failure_has_its_cause_in_the_results_the_report_and_the_table(proj
         "| the answer failed the scorer short | 1 | 1 |"
         in (project.run_directory() / "report.md").read_text()
     )
-    assert "sum-2" in project("query", "select task from cells where cause = 'cut_off'").out
+    assert "sum-3" in project("query", "select task from cells where cause = 'cut_off'").out
 
 
 def test_a_tools_error_is_the_cause_only_if_the_model_did_not_get_over_it(project):

@@ -269,8 +269,8 @@ def test_of_another_builds_report_the_figures_are_compared_and_the_pages_drawn_a
         results["variants"][0]["ci"][0] += 1e-6
         del results["variants"][0]["mean_seconds"]
     assert "the report was edited" in refusal(unsigned)
-    with unsigned.manifest() as manifest:
-        manifest["build"] = "sha256:" + "0" * 64
+    with unsigned.run() as files:
+        files["build.txt"] = b"sha256:" + b"0" * 64
     said = honest.evals("verify", unsigned.directory, "--report", tmp_path / "drawn").out
     assert "not proved: that report.md, report.html" in said and "byte for byte" not in said
     assert (tmp_path / "drawn/report.md").read_bytes() == (
@@ -282,8 +282,8 @@ def test_of_another_builds_report_the_figures_are_compared_and_the_pages_drawn_a
 
 
 def test_a_page_that_another_build_draws_alike_is_proved(honest, unsigned):
-    with unsigned.manifest() as manifest:
-        del manifest["build"]
+    with unsigned.run() as files:
+        del files["build.txt"]
     assert "report.md and report.html byte for byte" in honest.evals("verify", unsigned.directory).out
 
 
