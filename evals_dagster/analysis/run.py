@@ -139,7 +139,7 @@ class Analysis:
 
     @cached_property
     def labels_used(self) -> LabelsUsed | None:
-        return self.sample.labels and self.sample.labels.used()
+        return self.sample.labels.used() if self.sample.labels else None
 
     @property
     def corrected_by(self) -> LabelsUsed | None:

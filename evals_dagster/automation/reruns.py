@@ -56,7 +56,9 @@ def build_retry_invalid(watch: Watch, job: dg.JobDefinition) -> dg.SensorDefinit
         state = " ".join(notes) or "Nothing is left to retry."
         # The sensor's page shows its cursor, but the reason for "0 runs requested" only as a tooltip.
         context.update_cursor(f"{state}\n{json.dumps(sorted(handled))}")
-        yield from requests or [dg.SkipReason(state)]
+        yield from requests
+        if not requests:
+            yield dg.SkipReason(state)
 
     return retry_invalid
 

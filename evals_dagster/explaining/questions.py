@@ -48,7 +48,7 @@ class Finding(NamedTuple):
 
 
 def proposing(sample: Sequence[CellText], characters: int) -> Prompt:
-    texts = {}
+    texts: dict[str, str] = {}
     for number, cell in enumerate(sample, 1):
         parts, _ = cell.within(characters // len(sample))
         texts |= {f"Failure {number}. {title}": text for title, text in parts.items()}

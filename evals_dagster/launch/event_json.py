@@ -5,7 +5,7 @@ The records of a run's partitions differ in only a few values, so Dagster serial
 
 import json
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, cast
 
 import dagster as dg
 
@@ -57,4 +57,4 @@ def _fill(tree: dict[str, Any], entry: dg.EventLogEntry) -> None:
         if key := _VALUE_KEYS.get(type(value)):
             item["entry_data"][key] = value.value
         else:
-            item["entry_data"] = json.loads(dg.serialize_value(value))
+            item["entry_data"] = json.loads(dg.serialize_value(cast(Any, value)))

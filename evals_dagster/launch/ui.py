@@ -103,7 +103,7 @@ class _Webserver(DagsterWebserver[Any, Any]):
     """Adds one script to Dagster's page."""
 
     def index_html_endpoint(self, request: Request) -> Response:
-        page = super().index_html_endpoint(request)  # type: ignore[no-untyped-call]
+        page = super().index_html_endpoint(request)
         (nonce,) = re.findall(r"'nonce-(\w+)'", page.headers["content-security-policy"])
         script = files("evals_dagster.launch").joinpath("partition_error.js").read_text(encoding="utf-8")
         del page.headers["content-length"]

@@ -15,7 +15,7 @@ from evals_dagster.spec.media import PICTURE_TYPES, named_as
 from evals_dagster.spec.messages import Message, ToolCall, from_openai
 from evals_dagster.spec.parts import Media, media_in_tree
 from evals_dagster.spec.task import Task
-from evals_dagster.store.entries import Stored
+from evals_dagster.store.entries import Stored, UsageEntry
 from evals_dagster.store.evidence import Evidence
 
 Json = dict[str, Any]
@@ -43,7 +43,9 @@ def trajectory(evidence: Evidence, cell: Cell, result: Stored) -> Json:
     attached, exported = media_in_tree(cell.task.attachments), media_files(cell.task)
     has_audio = any(media.type == "audio" for media in cell.task.media)
 
-    def whole(name: str, model: str, steps: list[Json], usage: Usage, cost: float | None) -> Json:
+    def whole(
+        name: str, model: str, steps: list[Json], usage: Usage | UsageEntry, cost: float | None
+    ) -> Json:
         program = result.container.digest or __version__
         return {
             "schema_version": _VERSION_WITH_AUDIO if has_audio else _VERSION,
@@ -168,7 +170,7 @@ def _call(call: ToolCall, spare_id: str) -> Json:
     return made | {"arguments": {}, "extra": {"raw_arguments": call.arguments}}
 
 
-def _metrics(usage: Usage, cost: float | None, steps: int) -> Json:
+def _metrics(usage: Usage | UsageEntry, cost: float | None, steps: int) -> Json:
     """ATIF counts cached tokens among the prompt's."""
     cached = (usage.cache_read or 0) + (usage.cache_write or 0)
     totals = {

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from evals_dagster.kinds.viewing import data_in_view
-from evals_dagster.records import Check, Grade, Preference, Result, Verdict
+from evals_dagster.records import Check, Grade, Preference, Verdict
 from evals_dagster.records.transcript import AnyStep, AttemptStep, CallStep, CheckStep, CodeStep, TurnStep
 from evals_dagster.report.frames import error_of
 from evals_dagster.spec.messages import Message
 from evals_dagster.spec.task import Answer, Task
+from evals_dagster.store.entries import Stored
 
 TextBlock = tuple[str, str, str]
 """Its kind, its title and its text."""
@@ -70,7 +71,7 @@ def _in_order(steps: Sequence[AnyStep]) -> list[AnyStep]:
     return [step for _, step in sorted(keyed, key=lambda each: each[0])]
 
 
-def outcome_blocks(task: Task, result: Result, answer: Answer) -> Iterator[TextBlock]:
+def outcome_blocks(task: Task, result: Stored, answer: Answer) -> Iterator[TextBlock]:
     if error := error_of(result):
         yield "error", "Error", error
     if result.execution.agent_status != "not_run":

@@ -35,7 +35,7 @@ class _Experiment(NamedTuple):
     repetition: int
 
 
-class _Usage(NamedTuple):
+class UsageEntry(NamedTuple):
     input: int | None
     output: int | None
     cache_read: int | None
@@ -57,7 +57,7 @@ class _Session(NamedTuple):
     retries: int
     prompt_truncated: bool
     tool_errors: int
-    usage: _Usage
+    usage: UsageEntry
     response_models: list[str]
 
 
@@ -129,7 +129,7 @@ _EXPERIMENT = attrgetter(*_Experiment._fields)
 _EXECUTION = attrgetter(*_Execution._fields[:-1])
 _SESSION = attrgetter(*_Session._fields[:-2])
 _SETTING = set(_Setting.model_fields)
-_USAGE = attrgetter(*_Usage._fields)
+_USAGE = attrgetter(*UsageEntry._fields)
 
 
 def row_of(result: Result) -> tuple[Any, ...]:
@@ -155,7 +155,7 @@ def entry_from(row: Any) -> CellEntry:
             *own,
             _Run._make((*run, reused and Reuse(**reused))),
             _Experiment._make(experiment),
-            _Execution._make((*execution, _Session._make((*session, _Usage._make(usage), models)))),
+            _Execution._make((*execution, _Session._make((*session, UsageEntry._make(usage), models)))),
             _outcome(outcome),
             *_setting(setting),
         )

@@ -38,7 +38,7 @@ class Index:
         new_lines = bytearray()
         for key in keys:
             row = known.get(name := to_json(key))
-            old_stamp, old_digest, summary = from_json(row) if row else (None, None, None)
+            old_stamp, old_digest, summary = from_json(row) if row else (None, "", None)
             # The stamp is taken first, so that a change during the read makes the row miss.
             if (stamp := self._files.stamp(key)) and stamp == old_stamp:
                 yield key, old_digest, summary

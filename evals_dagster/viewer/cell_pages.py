@@ -141,11 +141,10 @@ def cell_file(request: web.Request) -> web.Response:
         _, cell = _cell_of(request, index)
     store, name = index.store, request.match_info["name"]
     result = store.result(cell.id)
-    data = (
-        store.files.get(f"cells/{cell.id}/{RESULT}")
-        if name == RESULT
-        else result and store.artifact(result, name)
-    )
+    if name == RESULT:
+        data = store.files.get(f"cells/{cell.id}/{RESULT}")
+    else:
+        data = store.artifact(result, name) if result else None
     if data is None:
         raise web.HTTPNotFound(text=f'This cell has no file "{name}".')
     return download(data)
@@ -203,7 +202,7 @@ def _place(request: web.Request, index: RunIndex, position: int, chosen: CellFil
 
 def _views(store: RunStore, cell: Cell, result: Result | None) -> dict[str, View]:
     own = views_of(store, [(cell.task, result)])[0] if result else []
-    patch = result and store.artifact(result, PATCH)
+    patch = store.artifact(result, PATCH) if result else None
     return {
         # Where the kind shows the task's pictures or recordings itself, they are not shown twice.
         "task": [] if any(media_in(own)) else attached(cell.task.media_files),

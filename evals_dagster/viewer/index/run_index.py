@@ -38,6 +38,7 @@ class RunIndex:
         self._lock = threading.RLock()
         self._database: Database | None = None
         self._remembered: dict[str, tuple[Hashable, Any]] = {}
+        self._seen: bytes | None = None
         self.activity = Activity()
         self.revision: tuple[bytes | None, ...] = ()
         self.generation = ""
@@ -112,7 +113,7 @@ class RunIndex:
                 self._database.close()
             assert self.store.files.cache
             self._database = Database(self.store.files.cache / "view.sqlite", key)
-            self._seen: bytes | None = None
+            self._seen = None
             self._sweep_from: int | None = None
             self._swept_at, self._is_sweep_due = 0.0, True
             self._stopping: StoppingState | None = None
