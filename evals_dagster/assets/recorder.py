@@ -33,7 +33,7 @@ from evals_dagster.engine.events import (
 )
 from evals_dagster.engine.versions import version_of
 from evals_dagster.resources import RunResource
-from evals_dagster.resources.internals import EventBatch
+from evals_dagster.resources.internals import EventBatch, record_outputs
 from evals_dagster.store.run_store import RunStore
 
 _INPUT_VERSION = "dagster/input_data_version/"
@@ -87,6 +87,7 @@ def record_whole(
                 batch = EventBatch(context)
                 batch.planned(key, None)
                 batch.flush()
+                record_outputs(context, UNPLANNED_TAG)
         elif isinstance(event, Made) and key in context.selected_asset_keys:
             shown = metadata.of_whole(graph.outline, store, stage, event.facts or {})
             yield dg.MaterializeResult(

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import dagster as dg
 
@@ -58,6 +58,7 @@ __all__ = [
     "giving_origin",
     "instance_for_recording",
     "omit_on_reexecution",
+    "record_outputs",
     "ui_workspace",
 ]
 
@@ -74,6 +75,14 @@ def giving_origin(instance: dg.DagsterInstance, location: str, job: str) -> dg.D
     create = partial(instance.create_run_for_job, remote_job_origin=origin.get_job_origin(job))
     view.create_run_for_job = create  # type: ignore[method-assign]
     return view
+
+
+def record_outputs(context: dg.AssetExecutionContext, unplanned_tag: str) -> None:
+    """Under the tag that stops Dagster from planning a run's assets, it also records none of their outputs.
+
+    It reads the tag from the step's copy of the run, so taking it off that copy brings the records back.
+    """
+    cast(dict[str, str], context.run.tags).pop(unplanned_tag)
 
 
 def omit_on_reexecution(instance: dg.DagsterInstance, tags: Collection[str]) -> None:

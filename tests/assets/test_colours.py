@@ -143,6 +143,8 @@ def test_only_a_failure_on_a_run_id_that_exists_turns_the_reports_and_bundles_re
             (failure,) = location.execute(f"exp__{job}", mistyped).get_step_failure_events()
             assert 'did you mean "default"?' in failure.step_failure_data.error.to_string()
             assert not is_red(asset)
+            (made,) = location.execute(f"exp__{job}").get_asset_materialization_events()
+            assert made.asset_key == dg.AssetKey(["exp", asset])
         monkeypatch.setattr("evals_dagster.report.writing.write_reports", lambda evidence: 1 / 0)
         assert not location.execute("exp__reduce").success
         assert is_red("reduction")

@@ -70,7 +70,7 @@ def test_a_failed_cell_is_raised_only_after_the_report_and_the_bundles(project):
     with pytest.raises(EvalsError, match="1 of the cells"), engine_of(project) as engine:
         events.extend(engine.run())
     assert [event.key for event in only(Failed, events)] == ["sum-2-p-alpha-off-default-r1"]
-    assert [event.succeeded for event in only(StageEnded, events)] == [False] + [True] * 5
+    assert [event.succeeded for event in only(StageEnded, events)] == [False] + [True] * 7
     assert checks(events) == {"cells_complete": False, "bundles_valid": True}
 
 
