@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Sets up, then runs every check: lint, types, layers, the stub pipeline, and the tests (schemas among them).
+# Sets up, then runs every check: lint, types, layers, the manual's site, the stub pipeline, and the tests (schemas among them).
 #   scripts/check.sh            the tests that need no engine, agent, daemon or browser
 #   scripts/check.sh --system   also those that do
 #   scripts/check.sh --all      also the long simulations, real models and large installs
@@ -21,6 +21,7 @@ trap 'rm -rf "$scratch"' EXIT
 beside_the_tests() {
   lint-imports --no-cache
   mypy
+  zensical build --strict --clean
   env -u DAGSTER_HOME evals --project "$scratch" all tests/fixtures/exp-transform.yaml --stub >/dev/null
   evals verify "$scratch/runs/exp-transform/default/bundles"
 }

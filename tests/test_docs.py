@@ -29,7 +29,7 @@ from tests.support.project import EXPERIMENT, REPOSITORY, clean_environment
 
 MANUAL = REPOSITORY / "docs"
 PAGES = [REPOSITORY / "README.md", *sorted(MANUAL.rglob("*.md"))]
-GUIDES = [page for page in PAGES if page.parent.name == "guides"]
+GUIDES = [MANUAL / "tutorial.md", *sorted(MANUAL.glob("guides/*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(REPOSITORY)))
 
 
@@ -179,12 +179,13 @@ def test_the_reference_has_every_command_and_says_what_each_option_does():
     assert not re.findall(r"(?m)^- `-.*`: ?(?:\[.*\])?$", commands)
 
 
-def test_the_experiment_in_the_readme_is_valid_with_the_shipped_models(project):
+def test_the_experiment_in_the_readme_is_valid_with_the_files_of_its_run(project):
     experiment = next(content for info, content, _ in fences(PAGES[0].read_text()) if info == "yaml")
-    project.write("models.yaml", (REPOSITORY / "models.yaml").read_text())
-    (project.directory / "tasks/terminal").symlink_to(REPOSITORY / "tasks/terminal")
+    shipped = REPOSITORY / "experiments/lenient-grader"
+    project.write("models.yaml", (shipped / "models.yaml").read_text())
+    project.write("experiments/exp/problems.csv", (shipped / "problems.csv").read_text())
     project.write(EXPERIMENT, experiment)
-    assert "10 tasks, 20 cells" in project("validate").out
+    assert "30 tasks, 60 cells" in project("validate").out
 
 
 def test_the_worked_plugin_is_shown_as_it_is():
