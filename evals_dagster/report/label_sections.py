@@ -40,7 +40,10 @@ def label_findings(reduction: Reduction) -> Iterator[Finding]:
         return
     passes = sum(each.false_passes for each in audits)
     fails = sum(each.false_fails for each in audits)
-    errors = f"The scorer passed {w.count(passes, 'wrong answer')} of those, and failed {w.count(fails, 'right one')}."
+    errors = (
+        f"Among the labelled answers, the scorer passed {w.count(passes, 'wrong one')} "
+        f"and failed {w.count(fails, 'right one')}."
+    )
     own = w.listed((f"{each.label} {w.percent(each.pass_rate)}" for each in reduction.variants if each.n), 4)
     claim = f"Pass rates are corrected by {used.name} on {labels}."
     if reduction.compute_matched:
