@@ -160,8 +160,9 @@ def _unproved(found: Verification) -> Iterator[str]:
         yield f"the scores of scorers that cannot be run again here ({_cells(found.taken_on_trust)}){remedy}"
     if not found.pages_checked:
         yield (
-            f"that report.md, report.html and the sentences in results.json are unedited: another build "
-            f"(evals {found.manifest.harness_version}) drew them; --report DIRECTORY draws them from the records"
+            "that report.md, report.html and, in results.json, the sentences, `cause`, `causes`, `suspects` and "
+            f"`without_suspects` are unedited: another build (evals {found.manifest.harness_version}) drew them; "
+            "--report DIRECTORY draws them from the records"
         )
     if found.own_modes:
         yield f"that a user's own mode drew its answer from its attempts ({_cells(found.own_modes)})"

@@ -266,6 +266,7 @@ def test_of_another_builds_report_the_figures_are_compared_and_the_pages_drawn_a
     with unsigned.run() as files, edited_json(files, "results.json") as results:
         files["report.md"] = b"# As another build worded it"
         results["answer"] = "Likewise."
+        results["suspects"] = [{"task": "made-up", "why": "Likewise."}]
         results["variants"][0]["ci"][0] += 1e-6
         del results["variants"][0]["mean_seconds"]
     assert "the report was edited" in refusal(unsigned)
@@ -273,6 +274,7 @@ def test_of_another_builds_report_the_figures_are_compared_and_the_pages_drawn_a
         files["build.txt"] = b"sha256:" + b"0" * 64
     said = honest.evals("verify", unsigned.directory, "--report", tmp_path / "drawn").out
     assert "not proved: that report.md, report.html" in said and "byte for byte" not in said
+    assert "`cause`, `causes`, `suspects` and `without_suspects` are unedited" in said
     assert (tmp_path / "drawn/report.md").read_bytes() == (
         honest.directory / "runs/exp/default/report.md"
     ).read_bytes()
