@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from evals_dagster.analysis import wording as w
 from evals_dagster.analysis.causes import describe
 from evals_dagster.blame import CAUSES, Cause
-from evals_dagster.report.model import CellEntry, Reduction, Spending
+from evals_dagster.report.model import Reduction, ReportedCell, Spending
 from evals_dagster.report.tables import MOST_VARIANT_COLUMNS, Section, Table, section, table
 from evals_dagster.stats.records import Variant
 
@@ -51,12 +51,12 @@ def agent_failure(cause: Cause | None, agent_status: str | None) -> str:
     return CAUSES[known].description if known else "the agent stopped with an error"
 
 
-def _cause(cell: CellEntry) -> str:
+def _cause(cell: ReportedCell) -> str:
     return ("invalid: " if cell.status == "invalid" else "") + describe(cell.cause or "error")
 
 
 def _by_variant(
-    reduction: Reduction, by_cause: Mapping[str, Sequence[CellEntry]]
+    reduction: Reduction, by_cause: Mapping[str, Sequence[ReportedCell]]
 ) -> dict[str, Callable[[tuple[str, object]], str]]:
     """A column of counts for each variant, if there are few enough."""
     if not 1 < len(reduction.variants) <= MOST_VARIANT_COLUMNS:

@@ -44,7 +44,7 @@ class Score(Entry):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class CellEntry:  # Not a model, which would take several times the memory for every cell.
+class ReportedCell:  # Not a model, which would take several times the memory for every cell.
     model: str
     thinking: str
     agent: str
@@ -260,7 +260,7 @@ class Reduction(Entry):
     suspects: list[Suspect] = []
     without_suspects: WithoutSuspects | None = None
     provenance: Provenance
-    cells: list[CellEntry]
+    cells: list[ReportedCell]
 
     @property
     def corrected_by(self) -> LabelsUsed | None:

@@ -13,7 +13,7 @@ from evals_dagster.report.agents import agent_settings
 from evals_dagster.report.course import stopped_of
 from evals_dagster.report.findings import findings
 from evals_dagster.report.frames import error_of
-from evals_dagster.report.model import CellEntry, Counts, JudgeEntry, Reduction, Score
+from evals_dagster.report.model import Counts, JudgeEntry, Reduction, ReportedCell, Score
 from evals_dagster.report.notices import notices
 from evals_dagster.report.provenance import claim_boundary, provenance
 from evals_dagster.spec.cells import Cell
@@ -106,7 +106,7 @@ def _judges(run: Analysis) -> list[JudgeEntry]:
     ]
 
 
-def _cell(run: Analysis, cell: Cell) -> CellEntry:
+def _cell(run: Analysis, cell: Cell) -> ReportedCell:
     evidence, metrics = run.evidence, run.sample.metrics.get(cell.id, {})
     entry: dict[str, Any] = {
         "cell_id": cell.id,
@@ -137,7 +137,7 @@ def _cell(run: Analysis, cell: Cell) -> CellEntry:
         }
     if failure := run.failures.get(cell.id):
         entry["cause"] = failure.cause
-    return CellEntry(**entry)
+    return ReportedCell(**entry)
 
 
 # Most cells have the same few scores and metrics, and then share them.
@@ -153,7 +153,7 @@ def _metrics(*values: tuple[str, float]) -> dict[str, float]:
     return dict(values)
 
 
-def _counts(run: Analysis, cells: Sequence[CellEntry]) -> Counts:
+def _counts(run: Analysis, cells: Sequence[ReportedCell]) -> Counts:
     evidence = run.evidence
     plan, statuses = evidence.plan, Counter(cell.status for cell in cells)
     return Counts(
