@@ -5,17 +5,16 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from evals_dagster.analysis.measures import is_refusal, metrics_frame
 from evals_dagster.analysis.run import Analysis
 from evals_dagster.analysis.votes import shown_lengths
-from evals_dagster.labelling.queue import random_sample
 from evals_dagster.planning.loading import load_plan
 from evals_dagster.project import Project
-from evals_dagster.records import Grade, Preference, RaterKind, Verdict
+from evals_dagster.records import Grade, Preference, Verdict
 from evals_dagster.records.explanations import Explanation
 from evals_dagster.spec.cells import Cell
 from evals_dagster.spec.pairs import Pair
@@ -126,7 +125,7 @@ def frames_of(evidence: Evidence) -> Frames:
         _frame((pair_row(given) | _preference_row(given) for given in preferences), _PREFERENCE_COLUMNS),
         metrics_frame(evidence.results.values(), run.sample.metrics),
         _frame(_figure_rows(run), _FIGURE_COLUMNS),
-        labels=_frame(_label_rows(evidence), _LABEL_COLUMNS),
+        labels=_frame(_label_rows(run), _LABEL_COLUMNS),
         explanations=_frame(map(_explanation_row, evidence.explanations), _EXPLANATION_COLUMNS),
         suspects=_frame(
             (vars(each) | {"signs": json.dumps(each.signs)} for each in run.suspects), _SUSPECT_COLUMNS
@@ -149,9 +148,8 @@ def frames_of_runs(runs: Iterable[Evidence]) -> Frames:
     return Frames(**{name: pd.concat(frames, ignore_index=True) for name, frames in tables.items()})
 
 
-def _label_rows(evidence: Evidence) -> Iterator[dict[str, object]]:
-    samples = (random_sample(evidence, kind).values() for kind in get_args(RaterKind))
-    sampled = (each for sample in samples for own in sample for each in own)
+def _label_rows(run: Analysis) -> Iterator[dict[str, object]]:
+    evidence, sampled = run.evidence, run.sample.labels.counted.values() if run.sample.labels else ()
     counted = {(label.cell_id, label.rater.key) for each in sampled for label in each.labels}
     for label in evidence.labels:
         cell, status = evidence.plan.cells[label.cell_id], evidence.status_of(label.cell_id)

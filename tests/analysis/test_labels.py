@@ -13,6 +13,7 @@ from evals_dagster.analysis.gate.rulings import rule
 from evals_dagster.analysis.run import Analysis
 from evals_dagster.judging.rating.pairs import rating_order
 from evals_dagster.labelling.queue import queue_of
+from evals_dagster.report.frames import frames_of
 from evals_dagster.report.headline import headline_of
 from evals_dagster.report.notebook import notebook_html
 from evals_dagster.report.reduction import reduce
@@ -139,6 +140,10 @@ def test_a_models_labels_are_named_and_give_way_to_peoples(plan):
     found = reduce(label(evidence, 40))
     assert found.variants == reduce(label(imagined(plan, fooled), 40)).variants
     assert (found.labels.by, found.labels.set_aside) == ("person", 200)
+    assert frames_of(evidence).labels.groupby("rater_kind")["counted"].sum().to_dict() == {
+        "person": 40,
+        "model": 0,
+    }
 
 
 def test_a_scorer_that_was_edited_to_fit_the_labels_does_not_move_the_rates(plan):
