@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from evals_dagster.analysis.changes import first_results
 from evals_dagster.analysis.run import Analysis
+from evals_dagster.records import RaterKind
 from evals_dagster.spec.digest import short
 from evals_dagster.spec.plan import Plan
 from evals_dagster.stats.records import VariantEntry
@@ -31,6 +32,8 @@ class RunSummary(BaseModel):
     changed: list[str]
     """What sets it apart from the run before it, besides chance and the provider."""
     variants: list[VariantEntry]
+    corrected_by: RaterKind | None
+    """Whose labels give the variants' `corrected` rates."""
 
 
 class _Setup(BaseModel):
@@ -85,6 +88,7 @@ def _summary(run: Analysis, prices: Plan) -> RunSummary:
         cost_usd=None if None in costs else round(fsum(filter(None, costs)), 6),
         changed=[],
         variants=[] if run.sample.stub else [each for each in run.variants if each.cells],
+        corrected_by=run.corrected_by.by if run.corrected_by else None,
     )
 
 

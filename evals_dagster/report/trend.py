@@ -19,9 +19,7 @@ def runs_table(runs: Sequence[RunSummary]) -> Table:
             **(_facts(run) if index == 0 else {}),
             "Variant": names[entry.variant] if entry else "",
             ">Pass rate (95% interval)": w.with_span(entry.pass_rate, entry.ci) if entry else "",
-            ">Corrected by labels": (
-                w.with_span(entry.rate.value, entry.rate.ci) if entry and entry.corrected else ""
-            ),
+            ">Corrected by labels": _corrected(run, entry) if entry else "",
             ">n": w.count(entry.n, entry.unit) if entry and entry.n else "",
             ">With invalid cells": w.figure_range(w.PASS_RATE, entry) if entry else "",
         }
@@ -42,6 +40,13 @@ def runs_table(runs: Sequence[RunSummary]) -> Table:
         "Changed",
     )
     return table(rows, {name: methodcaller("get", name, "") for name in columns})
+
+
+def _corrected(run: RunSummary, entry: VariantEntry) -> str:
+    if entry.corrected is None:
+        return ""
+    rate = w.with_span(entry.corrected.pass_rate, entry.corrected.ci)
+    return f"{rate}, model-labelled" if run.corrected_by == "model" else rate
 
 
 def _facts(run: RunSummary) -> dict[str, str]:

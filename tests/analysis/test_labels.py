@@ -10,6 +10,7 @@ from evals_dagster import records
 from evals_dagster.analysis.comparison import compare
 from evals_dagster.analysis.gate.claims import claims_of
 from evals_dagster.analysis.gate.rulings import rule
+from evals_dagster.analysis.history import RunInHistory
 from evals_dagster.analysis.run import Analysis
 from evals_dagster.judging.rating.pairs import rating_order
 from evals_dagster.labelling.queue import queue_of
@@ -17,6 +18,8 @@ from evals_dagster.report.frames import frames_of
 from evals_dagster.report.headline import headline_of
 from evals_dagster.report.notebook import notebook_html
 from evals_dagster.report.reduction import reduce
+from evals_dagster.report.tables import terminal_table
+from evals_dagster.report.trend import runs_table
 from evals_dagster.report.writing import render_reports
 from evals_dagster.stats.rules import VERSIONS
 from evals_dagster.store.standing import scorers_digest
@@ -144,6 +147,13 @@ def test_a_models_labels_are_named_and_give_way_to_peoples(plan):
         "person": 40,
         "model": 0,
     }
+
+
+@pytest.mark.parametrize("kind", ["person", "model"])
+def test_the_list_of_runs_says_which_rates_a_model_corrected(plan, kind):
+    run = RunInHistory.of(Analysis.of(label(imagined(plan, fooled), 200, kind=kind)), plan).summary
+    shown = terminal_table(runs_table([run]))
+    assert (run.corrected_by, "30%" in shown, "model-labelled" in shown) == (kind, True, kind == "model")
 
 
 def test_a_scorer_that_was_edited_to_fit_the_labels_does_not_move_the_rates(plan):
