@@ -55,7 +55,7 @@ def label(evidence, cells, truth=is_right, rater="one", kind="person", **fields)
 
 
 def gate(evidence, baseline=None, **options):
-    claims = claims_of(evidence.plan, has_baseline=bool(baseline), allow_incomplete=True, **options)
+    claims = claims_of(evidence.plan, has_baseline=bool(baseline), **{"allow_incomplete": True} | options)
     rulings = rule(Analysis.of(evidence), claims, baseline and Analysis.of(baseline))
     return all(each.holds for each in rulings), " ".join(each.detail for each in rulings)
 
@@ -102,6 +102,22 @@ def test_the_gate_goes_by_the_corrected_rates(plan):
         assert "corrected by people's labels" in detail and "the scorer alone gives" in detail
     assert not gate(checked, no_worse=[("p/wordy", "p/honest")])[0]
     assert gate(checked, better=[("p/honest", "p/wordy")])[0]
+
+
+def test_a_scorer_that_labels_have_shown_to_err_does_not_pass_a_run_against_a_baseline(plan):
+    def against(baseline, evidence, allow_incomplete=False):
+        return gate(evidence, baseline, allow_incomplete=allow_incomplete)
+
+    def always(_):
+        return True
+
+    plain, checked = imagined(plan, fooled), label(imagined(plan, fooled), 100)
+    holds, detail = against(plain, checked)
+    assert not holds and "the scorer errs on p/wordy, which could hide a loss" in detail
+    assert against(plain, checked, allow_incomplete=True)[0]
+    assert against(checked, checked)[0] and against(checked, plain)[0]
+    assert against(plain, label(imagined(plan, fooled), 100, fooled))[0]
+    assert not against(label(imagined(plan, always), 100, always), checked, allow_incomplete=True)[0]
 
 
 def test_an_open_question_says_how_many_labels_would_settle_it(plan):

@@ -23,11 +23,12 @@ from evals_dagster.store.entries import Stored
 
 
 def against_baseline(before: Analysis, after: Analysis, claims: Claims) -> Iterator[Ruling]:
-    comparison, faults, stored = (
-        compare(before, after),
-        _faults(before, after),
-        before.sample.outputs.values(),
-    )
+    comparison, stored = compare(before, after), before.sample.outputs.values()
+    faults = _faults(before, after)
+    if w.PASS_RATE in claims.metrics:
+        faults += _uncorrected(after, comparison)
+    if faults:
+        faults.append("--allow-incomplete accepts that.")
     usable = not comparison.is_empty and not any(result.run.stub for result in stored)
     detail = [comparison.answer, *comparison.notes] if comparison.is_empty else [*faults, *comparison.notes]
     yield Ruling(
@@ -88,7 +89,19 @@ def _faults(baseline: Analysis, current: Analysis) -> list[str]:
         faults.append("It covers fewer than half of the tasks.")
     if _is_scored_otherwise(baseline, current):
         faults.append("It was scored by other checks, which could hide a loss.")
-    return [*faults, "--allow-incomplete accepts that."] if faults else []
+    return faults
+
+
+def _uncorrected(current: Analysis, comparison: RunComparison) -> Iterator[str]:
+    """A scorer that this run's labels have shown to err must not decide the gate."""
+    audits = current.scorer_audit if current.corrected_by else ()
+    misjudged = {each.variant for each in audits if each.false_passes or each.false_fails}
+    changes = (each for each in comparison.variants if each.labels is None and each.variant in misjudged)
+    if names := w.listed(each.label for each in changes):
+        yield (
+            f"This run's labels show that the scorer errs on {names}, which could hide a loss, and the baseline "
+            "has no such labels to correct it by. `evals label --run-id` adds some."
+        )
 
 
 def _is_scored_otherwise(baseline: Analysis, current: Analysis) -> bool:
