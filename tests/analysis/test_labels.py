@@ -120,6 +120,27 @@ def test_a_scorer_that_labels_have_shown_to_err_does_not_pass_a_run_against_a_ba
     assert not against(label(imagined(plan, always), 100, always), checked, allow_incomplete=True)[0]
 
 
+def test_a_mode_that_only_fools_the_scorer_does_not_pass_the_gate(project):
+    project.write(
+        "experiments/exp/hinted.py", "async def hinted(session):\n    return await session.attempt()\n"
+    )
+    project.dataset(40)
+    project.experiment(
+        {"mode": ["hinted"], "baseline_repetitions": 3}, modes={"hinted": {"use": "hinted.py:hinted"}}
+    )
+
+    def half(cell):
+        return number_of(cell) % 2 == 0
+
+    def scored(cell):
+        return cell.variant.mode.name == "hinted" or half(cell)
+
+    plan = project.plan()
+    assert gate(imagined(plan, scored))[0] and gate(label(imagined(plan, scored), 80, scored))[0]
+    holds, detail = gate(label(imagined(plan, scored), 80, half))
+    assert not holds and "50% against 50%" in detail
+
+
 def test_an_open_question_says_how_many_labels_would_settle_it(plan):
     found = reduce(label(imagined(plan, fooled), 12))
     [gap] = found.differences

@@ -170,6 +170,16 @@ class _Gate:
                 if self._whole.corrected_by:
                     detail += " This rests on the scorer's own verdicts, which no label corrects."
                 yield Ruling(f"{label} beats {name} at equal tokens", run.verdict == "justified", detail)
+            # A mode that spends at least one Solo's tokens must at least beat one Solo, which labels can check.
+            if on_tasks.corrected_by and race.k is not None and race.k >= 1:
+                with under_rules_of(on_tasks):
+                    found = paired(
+                        [(on_tasks.tallies[variant._replace(mode=SOLO)], on_tasks.tallies[variant])]
+                    )
+                if found:
+                    yield self._standard.ruling(
+                        label, "one attempt of Solo", Lead.of_rates(found), better=True
+                    )
 
     def _bounded(self, entry: VariantEntry, bound: Bound) -> Ruling:
         name, side, confident = (
