@@ -1,7 +1,9 @@
 import gc
+import os
 import signal
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -36,3 +38,18 @@ def no_known_secrets(monkeypatch):
     """Each test begins as a new process would."""
     monkeypatch.setattr(redaction, "_known", frozenset())
     monkeypatch.setattr(redaction, "_public", frozenset())
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """`evals` saves addresses and tokens in the user's cache. Other tools keep their downloads there."""
+    users, own = (
+        Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"),
+        tmp_path_factory.mktemp("cache"),
+    )
+    for path in users.glob("*"):
+        if not path.name.startswith("evals"):
+            (own / path.name).symlink_to(path)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(own))
+        yield

@@ -36,7 +36,7 @@ class RunSummary(BaseModel):
     """Whose labels give the variants' `corrected` rates."""
 
 
-class _Setup(BaseModel):
+class Setup(BaseModel):
     tasks: set[str]
     """Those that it was to run, whatever became of them."""
     hashes: dict[str, tuple[str, str]]
@@ -47,7 +47,7 @@ class RunInHistory(BaseModel):
     """All that the history needs of one run."""
 
     summary: RunSummary
-    setup: _Setup
+    setup: Setup
 
     @classmethod
     def of(cls, run: Analysis, prices: Plan) -> "RunInHistory":
@@ -57,14 +57,21 @@ class RunInHistory(BaseModel):
 def summaries(runs: Iterable[RunInHistory]) -> list[RunSummary]:
     """Oldest first."""
     read = sorted(((run.summary, run.setup) for run in runs), key=lambda each: each[0].finished_at or "")
-    last: _Setup | None = None
-    for made, setup in read:
-        if setup.hashes:
-            made.changed = list(_changes(last, setup)) if last else []
-            # What a run with few results did not show is still as it was last seen.
-            known = last.hashes if last and not made.changed else {}
-            last = _Setup.model_construct(tasks=setup.tasks, hashes=known | setup.hashes)
+    for (made, _), changed in zip(read, changes_along(setup for _, setup in read), strict=True):
+        made.changed = changed
     return [made for made, _ in read]
+
+
+def changes_along(setups: Iterable[Setup]) -> Iterator[list[str]]:
+    """For each run, oldest first, what sets it apart from those before it."""
+    last: Setup | None = None
+    for setup in setups:
+        changed = list(_changes(last, setup)) if last and setup.hashes else []
+        if setup.hashes:
+            # What a run with few results did not show is still as it was last seen.
+            known = last.hashes if last and not changed else {}
+            last = Setup.model_construct(tasks=setup.tasks, hashes=known | setup.hashes)
+        yield changed
 
 
 def _summary(run: Analysis, prices: Plan) -> RunSummary:
@@ -92,17 +99,17 @@ def _summary(run: Analysis, prices: Plan) -> RunSummary:
     )
 
 
-def _setup(run: Analysis) -> _Setup:
+def _setup(run: Analysis) -> Setup:
     plan = run.evidence.plan.whole or run.evidence.plan
     tasks = {task.id for task in plan.tasks} | {r.experiment.task_id for r in run.sample.outputs.values()}
     hashes = {
         json.dumps(key): (short(result.generation_hash, 16), short(result.grading_hash or "", 16))
         for key, result in first_results(run).items()
     }
-    return _Setup(tasks=tasks, hashes=hashes)
+    return Setup(tasks=tasks, hashes=hashes)
 
 
-def _changes(before: _Setup, after: _Setup) -> Iterator[str]:
+def _changes(before: Setup, after: Setup) -> Iterator[str]:
     if before.tasks != after.tasks:
         yield "tasks"
     shared = before.hashes.keys() & after.hashes.keys()

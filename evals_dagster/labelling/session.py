@@ -103,14 +103,6 @@ class LabelSession:
                 return answer
         return None
 
-    def open(self, cell_id: str) -> ShownAnswer | None:
-        """A cell that the rater chose. Its label is kept and shown, and enters no estimate."""
-        evidence = self._current()
-        cell = evidence.plan.cells.get(cell_id)
-        answer = self._shown_answer(evidence, cell, "chosen") if cell else None
-        held = next((label for label in self._own(evidence) if label.cell_id == cell_id), None)
-        return replace(answer, value=held.value, note=held.note) if answer and held else answer
-
     def label(self, token: str, value: LabelValue, note: str = "") -> None:
         evidence = self._current()
         shown = self._shown.get(token) or self._shown_before_a_restart(evidence, token)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from evals_dagster.kinds.viewing import data_in_view
 from evals_dagster.records import Check, Grade, Preference, Verdict
+from evals_dagster.records.explanations import Explanation
 from evals_dagster.records.transcript import AnyStep, AttemptStep, CallStep, CheckStep, CodeStep, TurnStep
 from evals_dagster.report.frames import error_of
 from evals_dagster.spec.messages import Message
@@ -97,6 +98,18 @@ def grade_blocks(grade: Grade | None) -> Iterator[TextBlock]:
         yield _check("Check", grade.check)
         if grade.holdout:
             yield _check("Holdout", grade.holdout)
+
+
+def finding_blocks(explanations: Iterable[Explanation]) -> Iterator[TextBlock]:
+    """What `evals explain` found in the cell."""
+    for each in explanations:
+        if each.finding:
+            about = "Cause" if each.about == "failure" else "Possible cheating"
+            yield (
+                "finding",
+                f"{about}: {each.finding.name} (model-labelled, by {each.model})",
+                f'{each.finding.description}\nIt quotes: "{each.quote}"',
+            )
 
 
 def _comparison(check: Check, scorer: str) -> Iterator[TextBlock]:

@@ -1,6 +1,7 @@
 """What each cell opens to in report.html, within a budget of characters."""
 
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +10,7 @@ from evals_dagster.kinds.viewing import views_of
 from evals_dagster.records import Preference, Verdict
 from evals_dagster.report.cell_blocks import (
     TextBlock,
+    finding_blocks,
     grade_blocks,
     outcome_blocks,
     shown_vote,
@@ -83,6 +85,9 @@ def details(evidence: Evidence) -> dict[str, Any]:
     cells: list[list[list[int]] | None] = []
     # By the file's digest: most cells share theirs with many others, so few need reading.
     grades: dict[str | None, list[int]] = {None: []}
+    explanations = defaultdict(list)
+    for each in evidence.explanations:
+        explanations[each.cell_id].append(each)
     for cell_id, cell in plan.cells.items():
         if (result := evidence.outputs.get(cell_id)) is None:
             cells.append(None)
@@ -93,7 +98,8 @@ def details(evidence: Evidence) -> dict[str, Any]:
         digest = result.artifacts.get(GRADE) if cell_id in evidence.results and not result.run.stub else None
         if digest not in grades:
             grades[digest] = texts.blocks(grade_blocks(evidence.store.grade(result)), _ROOM_FOR_ANSWERS)
-        cells.append([texts.blocks(outcome, _ROOM_FOR_ANSWERS), grades[digest], texts.blocks(steps)])
+        graded = grades[digest] + texts.blocks(finding_blocks(explanations.get(cell_id, [])))
+        cells.append([texts.blocks(outcome, _ROOM_FOR_ANSWERS), graded, texts.blocks(steps)])
     position = {cell_id: index for index, cell_id in enumerate(plan.cells)}
     preferences = sorted(evidence.preferences, key=lambda given: (given.rater.id, given.pair_id))
     given: list[Verdict | Preference] = [*evidence.verdicts, *preferences]

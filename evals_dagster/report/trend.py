@@ -73,6 +73,7 @@ def trend_points(
     plotted = {"pass_rate", "ci", "n", "unit", "range_with_invalid", "invalid", "missing", "metrics"}
     return [
         {"run": run_id, "at": date, "changed": changed, "label": names[entry.variant]}
+        | {"corrected": entry.corrected and entry.corrected.pass_rate}
         | entry.model_dump(mode="json", include=plotted)
         for run_id, date, changed, variants in listed
         for entry in variants

@@ -157,6 +157,15 @@ class RecordStore:
     def explanations(self) -> Iterator[Explanation]:
         return self._read_all(Explanation, EXPLANATIONS)
 
+    def explanations_of(self, cell_id: str) -> list[Explanation]:
+        """Each model's, without listing those of other cells."""
+        keys = (
+            f"explanations/{model}cells/{cell_id}.json"
+            for model in self.files.list("explanations")
+            if model.endswith("/")
+        )
+        return list(filter(None, (self._read(Explanation, key) for key in sorted(keys))))
+
     def explanation(self, model: str, cell_id: str) -> Explanation | None:
         return self._read(Explanation, _explanation_key(model, cell_id))
 

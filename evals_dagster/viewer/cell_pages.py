@@ -17,7 +17,7 @@ from evals_dagster.spec.digest import digest_of, short
 from evals_dagster.spec.plan import Plan
 from evals_dagster.store.evidence import Evidence
 from evals_dagster.store.run_store import PATCH, RESULT, RunStore
-from evals_dagster.store.standing import is_current, material_digest
+from evals_dagster.store.standing import explained_digest, is_current, material_digest
 from evals_dagster.store.work import unfinished_calls
 from evals_dagster.viewer.index import queries
 from evals_dagster.viewer.index.queries import CellFilter
@@ -78,7 +78,10 @@ def cell_page(request: web.Request) -> web.Response:
         if result:
             content.outcome = list(cell_blocks.outcome_blocks(cell.task, result, store.answer(result)))
             grade = store.grade(result) if shown["status"] in _WITH_A_GRADE else None
-            content.grades = list(cell_blocks.grade_blocks(grade))
+            explained = (
+                each for each in store.explanations_of(cell.id) if each.digest == explained_digest(result)
+            )
+            content.grades = [*cell_blocks.grade_blocks(grade), *cell_blocks.finding_blocks(explained)]
             flagged = {judge.id for judge in report.judges if judge.flags} if report else set()
             content.votes = list(_votes(plan, store, cell, siblings, flagged))
     except (EvalsError, OSError) as error:

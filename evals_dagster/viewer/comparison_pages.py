@@ -16,7 +16,7 @@ from evals_dagster.report.tables import MOST_ROWS
 from evals_dagster.spec.addresses import cell_path
 from evals_dagster.spec.task import Task
 from evals_dagster.store.versions import Versions, VersionStore
-from evals_dagster.viewer.index.summary import status_of
+from evals_dagster.viewer.index.summary import MOST_CELLS_ANALYSED, status_of
 from evals_dagster.viewer.pages import RUN, in_thread, page, page_of, store_of
 from evals_dagster.viewer.runs import current_index, watching
 from evals_dagster.viewer.sides import Compared, Side, compare_sides, default_sides, plan_of, run_choices
@@ -26,8 +26,6 @@ from evals_dagster.views.html import embed
 from evals_dagster.views.patches import readable
 
 _TASKS_ON_A_PAGE, _VERSIONS_ON_A_PAGE = 20, 30
-_MOST_CELLS_FOLLOWED = 2_000
-"""A comparison reads every cell of both sides, which a larger run could not do whenever one ends."""
 _BYTES_FOR_VIEWS = 48_000_000
 
 
@@ -49,7 +47,7 @@ def versions_page(request: web.Request) -> web.Response:
 def comparison_page(request: web.Request) -> web.Response:
     run, query = store_of(request), request.query
     following = {}
-    if len(run.cell_ids()) <= _MOST_CELLS_FOLLOWED:
+    if len(run.cell_ids()) <= MOST_CELLS_ANALYSED:  # A larger run cannot be compared whenever a cell ends.
         with current_index(request) as index:
             following = watching(request, index)
     plan, own = run.has("cells") and plan_of(run), Side(run.run_id)

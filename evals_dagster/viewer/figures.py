@@ -16,10 +16,14 @@ def headline_plot(status: RunStatus) -> dict[str, Any] | None:
     rows = [
         (entry.label + _basis(entry), *_figure(entry, metric), n) for n, entry in enumerate(status.variants)
     ]
+    labels = status.figures.corrected_by if has_rates else None
     name = "Pass rate" if has_rates else metric
-    plot = intervals_plot(
-        f"{name}{' so far' if status.done < status.planned else ''}, with its 95% interval", rows, metric
-    )
+    if status.done < status.planned:
+        name += " so far"
+    if labels:
+        name += f", corrected by {labels.name}"
+    plot = intervals_plot(f"{name}, with its 95% interval", rows, metric)
+    plot["note"] = f"{plot['note']} {status.figures.caveat}".strip()
     for row in plot["rows"]:
         row["text"] += f" ({w.figure_span(metric, row['ci'])})" if row["title"] else ""
     return plot if plot["rows"] else None
@@ -35,5 +39,5 @@ def _figure(entry: VariantEntry, metric: str) -> tuple[float | None, Interval | 
 
 def _basis(entry: VariantEntry) -> str:
     if entry.corrected:
-        return f" (corrected by {w.count(entry.corrected.labels, 'label')})"
+        return f" ({w.count(entry.corrected.labels, 'label')}; the scorer gives {w.percent(entry.pass_rate)})"
     return f" (without {w.count(entry.invalid, 'invalid cell')})" if entry.invalid else ""

@@ -7,6 +7,7 @@ from typing import NamedTuple, cast, get_args
 
 from aiohttp import web
 
+from evals_dagster.analysis.scorer_audit import FEWEST_LABELS
 from evals_dagster.errors import UsageError
 from evals_dagster.labelling.saving import Mark, save_marks
 from evals_dagster.records import Label, LabelRater, LabelValue, Result
@@ -65,6 +66,7 @@ def _raters(request: web.Request) -> web.Response:
         request,
         "raters.html",
         urls=urls,
+        fewest=FEWEST_LABELS,
         answers=len(evidence.answers),
         labelled=len({label.cell_id for label in people if label.source == "queue"}),
         pairs=evidence.plan.pair_count,

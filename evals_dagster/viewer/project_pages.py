@@ -1,13 +1,12 @@
 """The project's experiments, and an experiment's runs with their trend."""
 
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import pairwise
 from typing import Any
 
 from aiohttp import web
 
+from evals_dagster.analysis.history import Setup, changes_along
 from evals_dagster.errors import EvalsError
 from evals_dagster.planning.discovery import experiment_files, experiment_name
 from evals_dagster.report.trend import trend_points
@@ -19,7 +18,8 @@ from evals_dagster.spec.names import directory_name
 from evals_dagster.store.locations import stored_experiments
 from evals_dagster.store.run_store import RunStore
 from evals_dagster.viewer.figures import headline_plot
-from evals_dagster.viewer.index.run_index import READING_SECONDS
+from evals_dagster.viewer.index.queries import setup_of
+from evals_dagster.viewer.index.run_index import READING_SECONDS, RunIndex
 from evals_dagster.viewer.index.summary import RunStatus, status_of
 from evals_dagster.viewer.pages import EXPERIMENT, PROJECT, in_thread, page, page_of
 from evals_dagster.viewer.runs import INDEXES, SERVER_START, index_for
@@ -75,8 +75,14 @@ def experiment_page(request: web.Request) -> web.Response:
     stores = page_of(request, _stores(request, found), _RUNS_ON_A_PAGE)
     found.runs = [_listed(request, name, store, deadline) for store in stores.items]
     read = [(run, run.status) for run in reversed(found.runs) if run.status]
-    for (_, before), (run, after) in pairwise(read):
-        run.changed = list(_changes(before, after))
+    indexes = [
+        index_for(request, name, store)
+        for store, run in zip(stores.items, found.runs, strict=True)
+        if run.status
+    ]
+    changes = _changes(indexes[::-1], deadline)
+    for run in found.runs:
+        run.changed = changes.get(run.run_id, [])
     points = trend_points((run.run_id, _day(status), run.changed, status.variants) for run, status in read)
     return _live_page(
         request, "experiment.html", listed=found, points=points, paging=stores._replace(items=[])
@@ -132,10 +138,21 @@ def _listed(request: web.Request, experiment: str, store: RunStore, deadline: fl
     return ListedRun(store.run_id, status, headline_plot(status))
 
 
-def _changes(before: RunStatus, after: RunStatus) -> Iterator[str]:
-    for name, digests in after.setup.items():
-        if any(before.setup[name].get(key, digest) != digest for key, digest in digests.items()):
-            yield name
+def _changes(indexes: list[RunIndex], deadline: float) -> dict[str, list[str]]:
+    """By run id, for runs that are given oldest first. It reads every cell's row, so it is kept until one changes."""
+
+    def setup(index: RunIndex) -> Setup:
+        with index.current(deadline):
+            return setup_of(index)
+
+    def compare() -> dict[str, list[str]]:
+        return dict(
+            zip((each.store.run_id for each in indexes), changes_along(map(setup, indexes)), strict=True)
+        )
+
+    if len(indexes) < 2:
+        return {}
+    return indexes[-1].remembered("changes", tuple(each.generation for each in indexes), compare)
 
 
 def _day(status: RunStatus) -> str:

@@ -16,11 +16,10 @@ from evals_dagster.spec.digest import digest_of
 from evals_dagster.stats.records import Variant, VariantEntry
 from evals_dagster.store.run_store import RunStore
 from evals_dagster.store.versions import Versions, VersionStore
-from evals_dagster.viewer.index.summary import RunStatus
+from evals_dagster.viewer.index.summary import MOST_CELLS_ANALYSED, RunStatus
 from evals_dagster.viewer.sides import plan_of
 
 _ON_THE_OVERVIEW = 8
-_CELLS_READ_FOR_THE_OVERVIEW = 2_000
 
 
 class _Figures(BaseModel):
@@ -62,7 +61,7 @@ def listed_versions(run: RunStore, status: RunStatus, numbers: Sequence[int] | N
             rows.append(ListedVersion(number, _Figures(finished_at=at, variants=status.variants), "current"))
         elif version := by_number.get(number):
             first = first_with[version.results_digest]
-            is_quick = len(version.tasks) * len(status.variants) <= _CELLS_READ_FOR_THE_OVERVIEW
+            is_quick = len(version.tasks) * len(status.variants) <= MOST_CELLS_ANALYSED
             row = _listed(run, version, may_read=is_quick or not is_brief)
             rows.append(row if row.remark or first == number else row._replace(remark=f"as version {first}"))
         else:
@@ -80,6 +79,7 @@ def listed_versions(run: RunStore, status: RunStatus, numbers: Sequence[int] | N
     return {
         "labels": labels,
         "count": current,
+        "has_corrections": any(point["corrected"] is not None for point in points),
         "rows": rows,
         "points": points if current > 1 else [],
         "metric": status.metric,

@@ -63,12 +63,13 @@ def test_a_label_outlives_regrading_and_not_a_new_answer(project):
     assert counted(project) == {"alpha": [True] * 2, "beta": [True] * 2}
 
     session = session_of(project, "two", overlap=True)
-    shown = [session.open(cell.id) for cell in queue(project) if "beta" in cell.id]
+    while "It is" not in text_of((shown := session.next()).material.answer["output"]):
+        session.label(shown.token, "right")
     project.server.script = lambda call: call.prompt.split()[-1]
     project("run", "--rerun")
     assert counted(project) == {"alpha": [True] * 2}
     with pytest.raises(AnswerReplaced):
-        session.label(shown[0].token, "right")
+        session.label(shown.token, "right")
 
 
 def test_raters_at_once_lose_nothing(project, either_store):
@@ -105,7 +106,10 @@ def test_a_rater_sees_neither_the_variant_nor_the_grade(project):
     project.task(match={"type": "contains", "expected": "4"})
     project("run")
     session = session_of(project)
-    seen = [session.open(cell.id) for cell in queue(project)]
+    seen = []
+    while answer := session.next():
+        seen.append(answer)
+        session.label(answer.token, "cannot_tell")
     assert sorted(text_of(answer.material.answer["output"]) for answer in seen) == [
         "I am [masked], and say 4",
         "I am [masked], and say 5",

@@ -6,13 +6,16 @@ import threading
 
 import pytest
 
+from evals_dagster.labelling.queue import queue_of
 from evals_dagster.report.model import Reduction
 from evals_dagster.report.sections import result_sections
 from evals_dagster.spec.addresses import cell_path
-from evals_dagster.viewer.index import run_index
+from evals_dagster.viewer.index import run_index, summary
 from evals_dagster.views import blocks
+from tests.explaining.test_command import explain, with_failures
 from tests.report.runs import copy_of, number_in, report, shared_project, verdict
 from tests.support.conversations import USER, add, counting, playing
+from tests.support.labels import evidence_of, give, run_to_label
 from tests.support.model_server import Fault, Say
 from tests.support.rating import fetch
 from tests.support.view import RUN, view, viewing  # noqa: F401
@@ -101,7 +104,14 @@ def test_the_arrows_keep_to_the_filter_unless_it_leaves_the_cell_out(run):
     )
 
 
-def test_the_figures_of_a_run_without_a_report_are_those_that_its_report_gets(run, tmp_path):
+@pytest.fixture(params=["small", "large"])
+def size(request, monkeypatch):
+    if request.param == "large":
+        monkeypatch.setattr(summary, "MOST_CELLS_ANALYSED", 0)
+    return request.param
+
+
+def test_the_figures_of_a_run_without_a_report_are_those_that_its_report_gets(run, tmp_path, size):
     copy = copy_of(run, tmp_path)
     (copy.run_directory() / "results.json").unlink()
     with viewing(copy) as served:
@@ -111,6 +121,69 @@ def test_the_figures_of_a_run_without_a_report_are_those_that_its_report_gets(ru
     assert list(live) == ["p/alpha (without 1 invalid cell)", "p/beta"]
     assert list(live.values()) == [pytest.approx(each, abs=1e-5) for each in reported]
     assert f"${run.server.tokens_served / 1000:.4f}" in overview and "scripted fault" in overview
+
+
+def test_new_labels_correct_the_rates_at_once_or_the_page_says_that_they_do_not(project, view, size):  # noqa: F811
+    run_to_label(project, 6)
+    project("reduce")
+    give(project, list(queue_of(evidence_of(project))), rater="p/arbiter", kind="model")
+    (plot,) = view.drawn(RUN, "plot")
+    assert "has changed since" in view.html(RUN)
+    project("reduce")
+    (reported,) = view.drawn(RUN, "plot")
+    assert "corrected by model labels from p/arbiter" in reported["caption"] and not reported["note"]
+    assert (reported["rows"][1]["label"], reported["rows"][1]["value"]) == (
+        "p/beta (6 labels; the scorer gives 0%)",
+        1,
+    )
+    if size == "small":
+        assert plot == reported
+    else:
+        assert plot["rows"][1]["value"] == 0 and "do not allow for the labels" in plot["note"]
+    assert "The scorer&#39;s result" in view.html(f"{RUN}/versions")
+
+
+def test_the_trend_names_the_changes_that_the_command_does_and_needs_no_report(project, view):  # noqa: F811
+    project.dataset(3)
+    project("run", "--run-id", "first")
+    project.task(dataset="rows.jsonl", prompt="Write {{n}}", match={"type": "contains", "expected": "{{n}}"})
+    project("run", "--run-id", "second", "--sample", "2")
+    project("run", "--run-id", "third", "--sample", "2")
+    page = view.html("/experiments/exp")
+    points = json.loads(page.partition('id="trend"')[2].partition('json">')[2].partition("</script>")[0])
+    listed = [each["changed"] for each in json.loads(project("runs", "--format", "json").out)]
+    assert (
+        [each["changed"] for each in points]
+        == listed
+        == [[], ["tasks", "prompts or settings", "scorers"], []]
+    )
+    assert all(each["metrics"]["tokens"]["value"] for each in points)
+
+
+def test_a_list_says_only_what_the_scorer_read(project, view):  # noqa: F811
+    project.server.script = lambda call: "I make it 5."
+    project("run")
+    assert view.cells()[0]["why"] == "expected 4"
+    project.task(match={"type": "number", "expected": "4"})
+    project("run")
+    assert view.cells()[0]["why"] == "read 5; expected 4"
+
+
+def test_a_cell_shows_what_a_model_found_in_it_until_its_answer_changes(project, either_store, view):  # noqa: F811
+    def findings(number):
+        return [each[1:] for each in view.cell(cell_id(number))["content"]["grades"] if each[0] == "finding"]
+
+    with_failures(project)
+    project("run")
+    explain(project)
+    title = "Cause: arithmetic slip (model-labelled, by p/arbiter)"
+    assert findings(2) == [[title, 'It adds wrongly.\nIt quotes: "I make it"']]
+    assert findings(1) == findings(3) == []
+    project("reduce")
+    assert title in view.fetch(f"{RUN}/report.html")[1]
+    with_failures(project, "I make it 98.")
+    project("run", "--rerun")
+    assert findings(2) == []
 
 
 def test_the_report_has_the_sections_of_the_file(run):
@@ -199,7 +272,7 @@ def test_a_large_run_is_read_over_several_requests_and_shows_no_rate_meanwhile(r
         assert served.rates() == run.view.rates()
 
 
-def test_a_metric_stands_for_a_run_that_is_not_passed_as_in_its_report(project, view):  # noqa: F811
+def test_a_metric_stands_for_a_run_that_is_not_passed_as_in_its_report(project, view, size):  # noqa: F811
     project.dataset(4)
     scorer = {"type": "levenshtein", "expected": "{{n}}00", "required": False}
     project.task(dataset="rows.jsonl", prompt="Say {{n}}", match=None, scorers=[scorer])
@@ -263,3 +336,32 @@ def test_a_cell_that_is_going_shows_its_turns_until_its_command_is_killed(projec
     project.server.script = play
     project("run")
     assert "user.max_turns cut the conversation short" in view.cell(name)["content"]["views"]["cell"]
+
+
+@pytest.mark.system
+def test_a_run_that_another_machine_makes_in_a_bucket_is_followed(project, bucket, view, tmp_path):  # noqa: F811
+    def statuses():
+        return sorted(cell["status"] for cell in view.cells())
+
+    project.dataset(2)
+    project.models(concurrency=1)
+    asked, replies = threading.Event(), threading.Semaphore(0)
+    project.server.script = lambda call: (
+        asked.set() or (replies.acquire(timeout=120) and str(number_in(call)))
+    )
+    elsewhere = copy_of(project, tmp_path / "elsewhere")
+    with elsewhere.spawn("run", "experiments/exp") as command:
+        try:
+            eventually(asked.is_set)
+            eventually(lambda: view.fetch(RUN)[0] == 200 and ">running<" in view.html(RUN))
+            stamp = view.fetch(f"{RUN}/stamp")[1]
+            replies.release()
+            eventually(lambda: statuses().count("pass") == 1)
+            assert view.fetch(f"{RUN}/stamp")[1] != stamp and "Pass rate so far" in view.html(RUN)
+            assert view.rates()["p/alpha"][0] == 1 and ">running<" in view.html("/")
+            replies.release()
+            eventually(lambda: statuses() == ["pass", "pass"] and ">finished<" in view.html(RUN))
+            assert command.wait(120) == 0
+        finally:
+            replies.release(2)
+            command.kill()

@@ -72,6 +72,7 @@ function cellBody(cell, content) {
   const compared = grades.filter(isCompared);
   // Where no scorer says what it read, their own words give the reason.
   const reasons = compared.length ? [] : grades.filter(([kind]) => kind === "failed");
+  const findings = grades.filter(([kind]) => kind === "finding");
   const inView = new Set([...own?.querySelectorAll(".raw") ?? []].map((each) => each.textContent.trim()));
   const isNew = ([kind, , text]) => !text || !(inView.has(text.trim()) || (kind === "note" && compared.some((each) => each[0] === "expected" && each[2] === text)));
   const part = (title, children) => children.length > 0 && element("section", {}, element("h3", {}, title), children);
@@ -85,12 +86,13 @@ function cellBody(cell, content) {
     lack ? element("p", { className: "note" }, lack) : null,
     [...outcome.filter(isError), ...reasons].map(block),
     compared.length > 0 && element("div", { className: "compared" }, compared.map(block)),
+    findings.map(block),
     ownView(views.task, media),
     task.filter(isNew).map(block),
     own,
     outcome.filter((each) => !isError(each) && isNew(each)).map(block),
     ownView(views.diff, media),
-    part("Scorers", grades.filter((each) => !isCompared(each) && !reasons.includes(each)).map(block)),
+    part("Scorers", grades.filter((each) => !isCompared(each) && ![...reasons, ...findings].includes(each)).map(block)),
     part("Verdicts and preferences", votes.map(vote)),
     own?.querySelector(".turns") && steps.length
       ? element("details", { className: "again" }, element("summary", {}, "Transcript"), steps)

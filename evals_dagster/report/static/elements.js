@@ -32,3 +32,6 @@ function revealed(text) {
     return mark;
   });
 }
+
+// The variants' colours, in every plot.
+const PALETTE = ["#3b6fd4", "#e08a1e", "#1f9e89", "#c8507e", "#8662d0", "#8f6a45", "#49a7d8", "#87982a", "#d5533f", "#7b8494"];

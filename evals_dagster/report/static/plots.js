@@ -1,6 +1,5 @@
 // The plots. Their figures come worded, so that they read as the tables do; only the ticks are worded here.
 
-const PALETTE = ["#3b6fd4", "#e08a1e", "#1f9e89", "#c8507e", "#8662d0", "#8f6a45", "#49a7d8", "#87982a", "#d5533f", "#7b8494"];
 const RESULT_COLOURS = { better: "var(--good)", worse: "var(--bad)", votes: PALETTE[0] };
 const FIGURE_PADDING = 34;
 const FIGURE_GAP = 16;

@@ -5,7 +5,7 @@ function drawTrend(place) {
   const points = JSON.parse(data.textContent);
   const runs = [...new Set(points.map((point) => point.run))];
   const labels = [...new Set(points.map((point) => point.label))];
-  const colour = d3.scaleOrdinal(labels, d3.schemeObservable10);
+  const colour = d3.scaleOrdinal(labels, PALETTE);
   // The score of a task's only check repeats its pass rate.
   const metrics = [...new Set(points.flatMap((point) => Object.keys(point.metrics)))]
     .filter((name) => points.some((point) => point.metrics[name] && point.metrics[name].value !== point.pass_rate));
@@ -14,8 +14,10 @@ function drawTrend(place) {
     cost: ["Mean cost of a cell", "$,.2~r"],
     seconds: ["Mean seconds for a cell", ",.2~r"],
   });
+  // Few runs have labels, so only the scorer's rates can be followed from one to the next.
+  const rate = points.some((point) => point.corrected != null) ? "The scorer's pass rate, not corrected by labels" : "Pass rate";
   const FIGURES = [
-    { caption: "Pass rate, with its 95% interval", value: (p) => p.pass_rate, ci: (p) => p.ci, format: ".0%", domain: [0, 1] },
+    { caption: `${rate}, with its 95% interval`, value: (p) => p.pass_rate, ci: (p) => p.ci, format: ".0%", domain: [0, 1] },
     ...d3.sort(metrics, (name) => name in SPENT).map((name) => ({
       caption: SPENT[name]?.[0] ?? name,
       format: SPENT[name]?.[1] ?? ".3~r",

@@ -10,7 +10,6 @@ from typing import Any
 from evals_dagster.analysis import wording
 from evals_dagster.report.cell_blocks import task_blocks
 from evals_dagster.spec.copies import originals_of_copies
-from evals_dagster.spec.digest import digest_of
 from evals_dagster.spec.plan import Plan
 from evals_dagster.stats.records import Variant
 from evals_dagster.viewer.index.rows import CellReading, CellRow, excerpt, searchable
@@ -24,7 +23,7 @@ CREATE TABLE groups (task INTEGER, name TEXT, PRIMARY KEY (task, name)) WITHOUT 
 CREATE TABLE cells (
     position INTEGER PRIMARY KEY, id TEXT UNIQUE, task INTEGER, unit INTEGER, variant INTEGER, repetition INTEGER,
     status TEXT DEFAULT 'unread', cause TEXT, finished_at REAL, tokens INTEGER, seconds REAL, cost REAL,
-    retries INTEGER DEFAULT 0, refused INTEGER DEFAULT 0, stamp TEXT, digest TEXT
+    retries INTEGER DEFAULT 0, refused INTEGER DEFAULT 0, generation TEXT, grading TEXT, stamp TEXT, digest TEXT
 );
 CREATE INDEX by_task ON cells (task, variant, status);
 CREATE INDEX by_variant ON cells (variant, unit, status);
@@ -123,7 +122,6 @@ class Database:
             variants=[{**variant._asdict(), "label": label} for variant, label in labels.items()],
             providers=[variant.endpoint.provider_name for variant in plan.variants],
             metrics={},
-            setup=_setup(plan),
         )
         self.commit()
         self.is_filled = True
@@ -137,20 +135,6 @@ class Database:
             "INSERT INTO metrics VALUES (?, ?, ?, ?, ?)",
             ((position, name, m.value, m.weight, m.better) for name, m in reading.metrics.items()),
         )
-
-
-def _setup(plan: Plan) -> dict[str, dict[str, str]]:
-    """For the trend. A run differs from another in one of these if a name that both have has another digest."""
-    tasks = digest_of([task.id for task in plan.tasks])
-    settings = {json.dumps(variant.levels): variant.digest for variant in plan.variants}
-    return {
-        "tasks": {"": tasks},
-        "prompts or settings": {
-            tasks: digest_of([task.generation_digest for task in plan.tasks]),
-            **settings,
-        },
-        "scorers": {tasks: digest_of([task.grading_digest for task in plan.tasks])},
-    }
 
 
 def _connect(path: Path) -> sqlite3.Connection:

@@ -9,8 +9,9 @@ from typing import Any
 from urllib.parse import urlencode
 
 from evals_dagster.analysis.causes import describe
+from evals_dagster.analysis.history import Setup
 from evals_dagster.errors import UsageError
-from evals_dagster.stats.records import SPENT
+from evals_dagster.stats.records import SPENT, Variant
 from evals_dagster.viewer.index.rows import searchable
 from evals_dagster.viewer.index.run_index import RunIndex
 from evals_dagster.viewer.index.stored_report import stored_report
@@ -162,3 +163,17 @@ def cause_counts(index: RunIndex) -> list[tuple[str, int]]:
         GROUP BY cause ORDER BY 2 DESC, 1
     """
     return index.remembered("causes", None, lambda: index.database.rows(query))
+
+
+def setup_of(index: RunIndex) -> Setup:
+    """What the run's valid cells were asked and scored by."""
+    database = index.database
+    variants = [" ".join(each[axis] for axis in Variant._fields) for each in database.fact("variants")]
+    rows = database.rows(
+        "SELECT tasks.id, variant, generation, grading FROM cells JOIN tasks ON tasks.position = task "
+        "WHERE repetition = 1 AND status IN ('pass', 'fail', 'unscored', 'no answer')"
+    )
+    return Setup.model_construct(
+        tasks=set(database.column("SELECT id FROM tasks")),
+        hashes={f"{task} {variants[n]}": (generation, grading) for task, n, generation, grading in rows},
+    )

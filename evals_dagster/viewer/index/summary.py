@@ -7,17 +7,24 @@ from datetime import datetime
 
 import numpy as np
 import pandas as pd
+from pydantic import BaseModel
 
+from evals_dagster.analysis.run import Analysis
+from evals_dagster.analysis.scorer_audit import LabelsUsed
+from evals_dagster.errors import EvalsError
 from evals_dagster.pace import seconds_left
 from evals_dagster.report.model import Reduction
 from evals_dagster.stats.intervals import task_rate
 from evals_dagster.stats.metrics import summary as metric_summary
 from evals_dagster.stats.readings import readings
 from evals_dagster.stats.records import Variant, VariantEntry
+from evals_dagster.store.evidence import Evidence
 from evals_dagster.viewer.index.database import Database
 from evals_dagster.viewer.index.run_index import RunIndex
 from evals_dagster.viewer.index.stored_report import stored_report
 
+MOST_CELLS_ANALYSED = 2_000
+"""An analysis reads every cell, which a page cannot wait for in a larger run."""
 _TO_COME = ("unread", "missing", "skipped")
 # How many of a variant's tasks have each score. A task is the unit of every interval.
 _SCORES = """
@@ -35,6 +42,13 @@ WHERE status != 'skipped' AND (value IS NOT NULL OR (status IN ('fail', 'no answ
 """
 
 
+class Figures(BaseModel):
+    variants: list[VariantEntry] = []
+    corrected_by: LabelsUsed | None = None
+    caveat: str = ""
+    """What the report would allow for, and these figures do not."""
+
+
 @dataclass(frozen=True)
 class RunStatus:
     run_id: str
@@ -46,13 +60,16 @@ class RunStatus:
     tokens: int
     usd: float
     unpriced_calls: int
-    variants: list[VariantEntry]
-    """Those of the report while it is current. Empty until the run is indexed."""
+    figures: Figures
+    """Empty until the run is indexed."""
     metric: str | None
     """It stands for the variants where no cell passes or fails."""
     report: Reduction | None
     is_report_current: bool
-    setup: dict[str, dict[str, str]]
+
+    @property
+    def variants(self) -> list[VariantEntry]:
+        return self.figures.variants
 
     @property
     def planned(self) -> int:
@@ -78,10 +95,14 @@ def status_of(index: RunIndex) -> RunStatus:
     statuses = index.remembered("statuses", None, lambda: _statuses(database))
     is_indexed = not statuses["unread"] and index.is_spending_read
     report, is_current = stored_report(index) if is_indexed else (None, False)
-    if report and is_current:
-        variants = [] if report.stub else report.variants
+    if not is_indexed:
+        figures = Figures()
+    elif report and is_current:
+        figures = Figures(variants=[] if report.stub else report.variants, corrected_by=report.corrected_by)
+    elif index.activity.is_running or statuses.total() > MOST_CELLS_ANALYSED:
+        figures = _counted(index)
     else:
-        variants = index.remembered("variants", None, lambda: _variants(database)) if is_indexed else []
+        figures = _analysed(index, statuses)
     ((tokens, usd, unpriced),) = database.rows(
         "SELECT total(tokens), total(usd), total(unpriced) FROM spending"
     )
@@ -95,11 +116,10 @@ def status_of(index: RunIndex) -> RunStatus:
         tokens=int(tokens),
         usd=usd,
         unpriced_calls=int(unpriced),
-        variants=variants,
+        figures=figures,
         metric=database.fact("leading_metric"),
         report=report,
         is_report_current=is_current,
-        setup=database.fact("setup"),
     )
 
 
@@ -126,6 +146,32 @@ def time_left(index: RunIndex) -> float | None:
 
 def _statuses(database: Database) -> Counter[str]:
     return Counter(dict(database.rows("SELECT status, count(*) FROM cells GROUP BY status")))
+
+
+def _analysed(index: RunIndex, statuses: Counter[str]) -> Figures:
+    """The figures that a report would give now. They are kept until a record changes."""
+    database, inputs = index.database, repr((index.revision, sorted(statuses.items())))
+    if database.fact("analysed") != inputs:
+        try:
+            run = Analysis.of(Evidence(index.plan.load(), index.store))
+            figures = Figures(variants=[] if run.sample.stub else run.variants, corrected_by=run.corrected_by)
+        except (EvalsError, OSError):  # The damaged cell shows its error, and the others still count.
+            figures = _counted(index)
+        database.note(analysed=inputs, figures=figures.model_dump(mode="json"))
+        database.commit()
+    return Figures.model_validate(database.fact("figures"))
+
+
+def _counted(index: RunIndex) -> Figures:
+    """From the index alone, which is quick at any size."""
+    left_out = []
+    if index.store.has("labels"):
+        left_out.append("the labels")
+    if index.database.fact("has_stopping_rule"):
+        left_out.append("the stopping rule")
+    caveat = f"These figures do not allow for {' or '.join(left_out)}. The run's next report will."
+    variants = index.remembered("variants", None, lambda: _variants(index.database))
+    return Figures(variants=variants, caveat=caveat if left_out else "")
 
 
 def _variants(database: Database) -> list[VariantEntry]:
