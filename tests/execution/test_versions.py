@@ -35,6 +35,7 @@ def test_an_edit_is_compared_with_the_version_before_and_going_back_pays_nothing
         ("sum-1", "better", "unsure of 0-1", "1"),
     ]
     assert "-Know 0 to 1.\n+Know 1 to 4.\n Say 0" in first["prompts"][0]["diff"]
+    assert "is not significantly worse than version 2" in project("gate", "--baseline", "@2", code=None).out
 
 
 def test_more_tasks_repetitions_or_variants_and_a_rerun_only_add_to_a_version(project):

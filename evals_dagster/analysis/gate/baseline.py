@@ -36,7 +36,9 @@ def against_baseline(before: Analysis, after: Analysis, claims: Claims) -> Itera
         usable and (not faults or claims.allow_incomplete),
         f"{' '.join(detail) or 'Nothing else differs.'} {ages(stored)}".strip(),
     )
-    other, standard = f"the run {comparison.baseline}", Standard(claims)
+    # A run id has no space, and a name such as "version 1" needs no noun.
+    other = comparison.baseline if " " in comparison.baseline else f"the run {comparison.baseline}"
+    standard = Standard(claims)
     for metric in () if comparison.is_empty else claims.metrics:
         if metric == w.PASS_RATE:
             leads = _in_pass_rate(before, after, comparison)
