@@ -12,6 +12,8 @@ from evals_dagster.records.transcript import AttemptStep
 from evals_dagster.spec.fingerprints import still_hold
 from evals_dagster.stats.records import Variant
 from evals_dagster.store.entries import Stored
+from evals_dagster.views.blocks import Conversation
+from evals_dagster.views.text import text_of
 
 _RECORDED: dict[str, Callable[[Stored], Iterable[str | None]]] = {
     "The served models": lambda result: result.execution.session.response_models,
@@ -117,7 +119,7 @@ def _specs(before: Analysis, after: Analysis) -> Iterator[str]:
             changed["The checks differ"].add(task)
         if not is_asked_alike(was, now):
             requests = zip(first_request(before, was), first_request(after, now), strict=True)
-            names = ("The prompt differs", "The agent's instructions differ")
+            names = ("The prompt differs", "The agent's instructions differ", "The earlier turns differ")
             found = [name for name, (a, b) in zip(names, requests, strict=True) if a != b]
             for name in found or ["The model's settings, the limits, the mode or the fixture differ"]:
                 changed[name].add(task)
@@ -128,6 +130,8 @@ def _specs(before: Analysis, after: Analysis) -> Iterator[str]:
 class Request(NamedTuple):
     prompt: str = ""
     instructions: str = ""
+    turns: str = ""
+    """Those before the prompt, such as few-shot examples."""
 
 
 def first_request(run: Analysis, result: Stored) -> Request:
@@ -135,4 +139,6 @@ def first_request(run: Analysis, result: Stored) -> Request:
         step for step in run.evidence.store.transcript(result.cell_id) if isinstance(step, AttemptStep)
     ]
     first = min(attempts, key=lambda step: step.number, default=None)
-    return Request(first.prompt, first.instructions or "") if first else Request()
+    cell = run.evidence.plan.cells.get(result.cell_id)
+    turns = text_of([Conversation.of(cell.task.messages)]) if cell and cell.task.messages else ""
+    return Request(first.prompt, first.instructions or "", turns) if first else Request(turns=turns)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from difflib import unified_diff
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from evals_dagster.analysis import wording as w
 from evals_dagster.analysis.changes import first_request, first_results, is_asked_alike, real_results
@@ -16,6 +16,7 @@ from evals_dagster.store.entries import Stored
 _TASKS_SEARCHED = 20
 """How many of a variant's edited tasks are opened to find an example of the edit."""
 _MOST_DIFF_LINES = 5_000
+_Part = Literal["instructions", "turns", "prompt"]
 
 
 class ChangedTask(Entry):
@@ -32,7 +33,7 @@ class ChangedTask(Entry):
 
 
 class PromptDiff(Entry):
-    part: Literal["instructions", "prompt"]
+    part: _Part
     labels: list[str]
     """Of the variants that had this edit."""
     task: str
@@ -42,7 +43,8 @@ class PromptDiff(Entry):
 
     @property
     def title(self) -> str:
-        return f"The {self.part} of {w.listed(self.labels)}, as sent for {self.task}"
+        part = "earlier turns" if self.part == "turns" else self.part
+        return f"The {part} of {w.listed(self.labels)}, as sent for {self.task}"
 
 
 class SideBySide(RunComparison):
@@ -144,7 +146,7 @@ def _example(run: Analysis, results: list[Stored], metric: str, *, highest: bool
 def _prompt_diffs(before: Analysis, after: Analysis) -> list[PromptDiff]:
     """One example for each variant and part. Variants with the same example share it."""
     old, labels = matched(before, after, _firsts(before)), w.labels({*before.labels, *after.labels})
-    shared: dict[tuple[Literal["instructions", "prompt"], str, str], list[str]] = defaultdict(list)
+    shared: dict[tuple[_Part, str, str], list[str]] = defaultdict(list)
     for variant, own in _firsts(after).items():
         earlier = old.get(variant, {})
         edited = [task for task in own if task in earlier and not is_asked_alike(earlier[task], own[task])]
@@ -152,7 +154,7 @@ def _prompt_diffs(before: Analysis, after: Analysis) -> list[PromptDiff]:
             (task, first_request(before, earlier[task]), first_request(after, own[task]))
             for task in edited[:_TASKS_SEARCHED]
         ]
-        for part in ("instructions", "prompt"):
+        for part in get_args(_Part):
             texts = ((task, getattr(was, part), getattr(now, part)) for task, was, now in requests)
             if example := next((each for each in texts if each[1] != each[2]), None):
                 shared[part, example[0], _hunks(*example[1:])].append(labels[variant])

@@ -38,6 +38,17 @@ def test_an_edit_is_compared_with_the_version_before_and_going_back_pays_nothing
     assert "is not significantly worse than version 2" in project("gate", "--baseline", "@2", code=None).out
 
 
+def test_added_examples_are_named_and_shown_as_earlier_turns(project):
+    start(project, rows=2)
+    run_edit(project, 0, 1)
+    edit(project, 0, 1, few_shot={"count": 1, "answer": "It is {{n}}."})
+    project("run")
+    found = compared(project, "--previous")
+    [shown] = found["prompts"]
+    assert found["notes"] == ["The earlier turns differ on 2 tasks."]
+    assert shown["part"] == "turns" and "It is 1." in shown["diff"]
+
+
 def test_more_tasks_repetitions_or_variants_and_a_rerun_only_add_to_a_version(project):
     start(project, rows=4)
     run_edit(project, 0, 4, "--sample", 2)
