@@ -45,7 +45,11 @@ def findings(reduction: Reduction) -> tuple[list[Finding], list[Finding]]:
         rankings = [each for each in rankings if each.metric in (stopped.metric, w.PASS_RATE)]
     leaders = [Leader(reduction, ranking, finished) for ranking in rankings]
     # A later metric breaks a tie, but must not settle what invalid cells leave open.
-    settling = (each for each in leaders if each.is_decided or each.is_in_doubt)
+    settling = (
+        leader
+        for ranking, leader in zip(rankings, leaders, strict=True)
+        if (leader.is_decided or leader.is_in_doubt) and not _repeats_passing(reduction, ranking.metric)
+    )
     deciding = next(settling, leaders[0] if leaders else None)
     if reduction.corrected_by and rankings and rankings[0].metric == w.PASS_RATE:
         # Nor must a scorer's own metric settle what its corrected verdicts leave open.
@@ -71,6 +75,16 @@ def findings(reduction: Reduction) -> tuple[list[Finding], list[Finding]]:
         remedy = "The earlier results are in history/. Use a new --run-id for a run with no reruns."
         answer.append(Finding(about="run", claim=w.from_reruns(counts.redrawn), support=remedy))
     return answer, further
+
+
+def _repeats_passing(reduction: Reduction, metric: str) -> bool:
+    """Whether it is only the pass or fail of some tasks, which cannot settle what all of them leave open."""
+    if metric == w.PASS_RATE or (reduction.stopped and reduction.stopped.metric == metric):
+        return False
+    cells = [cell for cell in reduction.cells if metric in cell.metrics]
+    return bool(cells) and all(
+        cell.metrics[metric] == {"pass": 1, "fail": 0}.get(cell.status) for cell in cells
+    )
 
 
 def _axes(reduction: Reduction) -> tuple[list[Finding], list[Finding]]:

@@ -224,3 +224,16 @@ def test_no_sentence_contradicts_the_tables_or_depends_on_names(project, seeds):
         check_against_tables(found)
         back = dict(zip([*other[0], *other[1]], [*first[0], *first[1]], strict=True))
         assert re.sub(r"(MM|AA)\d", lambda name, back=back: back[name[0]], said(renamed)) == said(found), seed
+
+
+@pytest.mark.parametrize(("top_score", "picks"), [(1, False), (0.9, True)])
+def test_a_score_that_only_repeats_passing_on_some_tasks_picks_nothing(project, top_score, picks):
+    def outcome(cell):
+        is_checked = number_of(cell) < 16
+        passed = is_checked == (name_of(cell) == "first")
+        return {"status": passed, "scores": {"check": {"value": top_score * passed}} if is_checked else {}}
+
+    found = figures(matrix(project, 32, ["first", "second"]), outcome)
+    assert found["answer"].startswith("There is no detectable difference in pass rate")
+    assert "p/first has higher check" in said(found)
+    assert ("Pick p/first" in said(found), "check" in found["answer"]) == (picks, picks)
