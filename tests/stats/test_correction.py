@@ -5,11 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from pytest import approx
+from scipy.special import ndtr
 
 from evals_dagster.stats.contrasts import corrected, paired_t
-from evals_dagster.stats.correction import corrected_difference, corrected_rate
+from evals_dagster.stats.correction import corrected_difference, corrected_rate, lead_over_half
 from evals_dagster.stats.differences import paired
 from evals_dagster.stats.intervals import wilson
+from evals_dagster.stats.votes import as_votes, labels_of
+from tests.stats.frames import comparisons, stack
 from tests.stats.labelled import SCORERS, Scorer, answers, labelled
 
 
@@ -140,3 +143,66 @@ def test_the_advised_number_of_labels_usually_settles_the_question():
             settled.append(paired([[labelled(*each, 30 + first.need.more) for each in both]]).significant)
     print(f"\nsettled {np.mean(settled):.0%} of {len(settled)}")
     assert np.mean(settled) > 0.6
+
+
+TIE = 0.25
+"""A rater calls a tie where neither answer seems better by this much."""
+
+
+def rated_suites(suites, rated, lead, bias, noise=0.7, tasks=100, repetitions=1, skipped=0):
+    """For each suite, a judge's scores beside those of people, who were shown a pair of the first `rated` tasks.
+
+    The left answer is better by `lead`, and the judge adds `bias`. People skip the pairs that are worst for it.
+    """
+    random, shape = np.random.default_rng(rated), (suites, tasks, repetitions)
+    better = lead + (random.normal(size=(suites, tasks, 1)) + random.normal(size=shape)) / np.sqrt(2)
+    suite, task, repetition = np.indices(shape)
+    sampled = (task < rated) & (repetition == 0)
+    is_rated = sampled & (np.where(sampled, better, np.inf).argsort(axis=1).argsort(axis=1) >= skipped)
+
+    def votes(seen, given, **rater):
+        winners = np.select([seen > TIE, seen < -TIE], ["left", "right"], "tie")[given]
+        pairs = {"pair_id": np.flatnonzero(given), "task": task[given], "held": suite[given]}
+        return comparisons(winners, **pairs, **rater, sampled=sampled[given], held_out=True)
+
+    judge = votes(better + bias + noise * random.normal(size=shape), task >= 0)
+    every = as_votes(stack(judge, votes(better, is_rated, rater="one", rater_kind="human")))
+    return [labels_of(own) for _, own in every[every["rater_kind"] == "judge"].groupby("held")]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("rated", "lead", "bias", "options"),
+    [
+        (30, 0.3, -1, {}),
+        (30, 0.3, 0, {"noise": 0.2}),
+        (30, 1.2, -1, {"tasks": 40, "repetitions": 3}),
+        (30, 0.3, -1, {"skipped": 3}),
+    ],
+)
+def test_corrected_win_rates_hold_what_people_would_say(rated, lead, bias, options):
+    truth, found = (ndtr(lead - TIE) + ndtr(lead + TIE)) / 2, []
+    for labels in rated_suites(500, rated, lead, bias, **options):
+        rate, alone = corrected_rate(labels), wilson(np.nanmean(labels.values), labels.count)
+        low, high = rate.ci_with_invalid or rate.ci
+        found.append((low <= truth <= high, np.ptp(rate.ci), np.ptp(alone)))
+    held, width, alone = np.mean(found, axis=0)
+    print(f"\n{rated} rated, {truth:.0%}, bias {bias}, {options}: {held:.1%} ({width:.1%}, {alone:.1%})")
+    assert held >= 0.94
+    assert width <= alone
+
+
+@pytest.mark.long
+def test_people_who_rate_until_a_biased_judges_favourite_leads_seldom_get_there():
+    found, by_judge = [], []
+    for labels in rated_suites(200, 60, lead=0, bias=0.6, tasks=60):
+        looks = (
+            replace(labels, values=np.where(labels.tasks.astype(int) < rated, labels.values, np.nan))
+            for rated in range(10, 61)
+        )
+        found.append(any(abs(lead_over_half(each, None)[0] - 0.5) > 0.475 for each in looks))
+        by_judge.append(wilson(labels.verdicts.mean(), 60)[0] > 0.5)
+    print(f"\nfalse preferences: {np.mean(found):.1%}; by the judge alone {np.mean(by_judge):.1%}")
+    assert np.mean(found) <= 0.05 < np.mean(by_judge)
+    truly_ahead = rated_suites(30, 60, lead=0.8, bias=0.6, tasks=60)
+    assert np.mean([lead_over_half(each, None)[0] < 0.025 for each in truly_ahead]) > 0.9
