@@ -169,4 +169,4 @@ def test_dagsters_cli_may_take_a_range_of_any_partitioned_asset(project):
         nodes = [graph.get(key) for key in graph.materializable_asset_keys]
     assert [node.backfill_policy.policy_type.name for node in nodes if node.is_partitioned] == [
         "SINGLE_RUN"
-    ] * 4
+    ] * 6

@@ -154,7 +154,7 @@ def test_infrastructure_failures_stay_out_of_rates_and_retries_are_listed(projec
     assert (variant["mean_tokens"], variant["mean_cost_usd"]) == (None, None)
     assert warning_kinds(reduction) == ["invalid", "unknown_tokens", "agent_failures", "retries"]
     assert "| sum-2-p-alpha-off-default-r1 | 0 | 2 | pass |" in report(project)
-    assert "| the agent gave no answer | 1 | 1 |" in report(project)
+    assert "| no answer was found | 1 | 1 |" in report(project)
     assert "scripted fault" in report(project)
 
 
