@@ -122,9 +122,9 @@ def compare(before: Analysis, after: Analysis, names: tuple[str, str] | None = N
     notes = [*what_is_left_out(before, names[0]), *what_is_left_out(after, names[1])]
     notes += what_differs(before, after, names)
     if replacement := _replacement(before, after):
-        notes.append(
-            f"Each run has one variant, so {labels[replacement]} is compared with {labels[min(old)]}."
-        )
+        if before.evidence is not after.evidence:  # Two variants of one run were chosen, and need no excuse.
+            was, now = labels[min(old)], labels[replacement]
+            notes.append(f"Each side has one variant, so {now} is compared with {was}.")
         old = new
     for name, alone in zip(names, (old - new, new - old), strict=True):
         if alone:

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, get_args
 from evals_dagster.analysis import wording as w
 from evals_dagster.analysis.changes import first_request, first_results, is_asked_alike, real_results
 from evals_dagster.analysis.comparison import RunComparison, compare, matched
-from evals_dagster.analysis.measures import variant_of
+from evals_dagster.analysis.measures import leading_metric, variant_of
 from evals_dagster.analysis.run import Analysis
 from evals_dagster.stats.records import Entry, Figure, Variant
 from evals_dagster.store.entries import Stored
@@ -70,6 +70,8 @@ class _Move(NamedTuple):
 
 def side_by_side(before: Analysis, after: Analysis, names: tuple[str, str] | None = None) -> SideBySide:
     comparison = compare(before, after, names)
+    leading = leading_metric(after.evidence.plan.tasks, {each.metric for each in comparison.metrics})
+    comparison = comparison.but(metrics=sorted(comparison.metrics, key=lambda each: each.metric != leading))
     tasks = _changed_tasks(before, after, comparison)
     return SideBySide(**vars(comparison), prompts=_prompt_diffs(before, after), tasks=tasks)
 

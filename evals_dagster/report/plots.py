@@ -99,7 +99,7 @@ def _pass_rates(reduction: Reduction) -> Iterator[_Plot]:
     spent = ", regardless of tokens" * bool(reduction.compute_matched)
     yield intervals_plot(f"{'Corrected pass' if used else 'Pass'} rate, with its 95% interval{spent}", rows)
     for name in () if reduction.stub else ("tokens", "cost"):
-        known = [(n, v, x) for n, v in ranked if v.ci and (x := v.metrics[name].value)]
+        known = [(n, v, x) for n, v in ranked if v.ci and name in v.metrics and (x := v.metrics[name].value)]
         points = [
             {
                 "label": v.label,

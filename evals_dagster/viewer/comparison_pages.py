@@ -18,8 +18,8 @@ from evals_dagster.spec.task import Task
 from evals_dagster.store.versions import Versions, VersionStore
 from evals_dagster.viewer.index.summary import MOST_CELLS_ANALYSED, status_of
 from evals_dagster.viewer.pages import RUN, in_thread, page, page_of, store_of
-from evals_dagster.viewer.runs import current_index, watching
-from evals_dagster.viewer.sides import Compared, Side, compare_sides, default_sides, plan_of, run_choices
+from evals_dagster.viewer.runs import current_index, plan_of, watching
+from evals_dagster.viewer.sides import Compared, Side, compare_sides, default_sides, run_choices
 from evals_dagster.viewer.versions import listed_versions
 from evals_dagster.views.blocks import Diff, View, attached
 from evals_dagster.views.html import embed
@@ -39,7 +39,7 @@ def versions_page(request: web.Request) -> web.Response:
     with current_index(request) as index:
         run, status, following = index.store, status_of(index), watching(request, index)
     paging = page_of(request, range(Versions(run.files).current(), 0, -1), _VERSIONS_ON_A_PAGE)
-    versions = listed_versions(run, status, paging.items)
+    versions = listed_versions(index, status, paging.items)
     return page(request, "versions.html", versions=versions, paging=paging, **following)
 
 
@@ -50,7 +50,7 @@ def comparison_page(request: web.Request) -> web.Response:
     if len(run.cell_ids()) <= MOST_CELLS_ANALYSED:  # A larger run cannot be compared whenever a cell ends.
         with current_index(request) as index:
             following = watching(request, index)
-    plan, own = run.has("cells") and plan_of(run), Side(run.run_id)
+    plan, own = run.has("cells") and plan_of(request), Side(run.run_id)
     defaults = plan and default_sides(run, plan)
     if not plan or not (defaults or "before" in query):
         return page(request, "compare.html", found=None, **following)

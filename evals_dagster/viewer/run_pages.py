@@ -59,7 +59,7 @@ def overview(request: web.Request) -> web.Response:
             running=len(running),
             causes=[(cause, describe(cause), count) for cause, count in queries.cause_counts(index)],
             errors=database.rows(_ERRORS, [_ERRORS_SHOWN]),
-            versions=listed_versions(index.store, status),
+            versions=listed_versions(index, status),
             latest=_list(request, index, list(latest), CellFilter(sort="newest")),
             **watching(request, index),
         )

@@ -9,7 +9,9 @@ from aiohttp import web
 
 from evals_dagster.spec.addresses import cell_path, run_path
 from evals_dagster.spec.digest import digest_of
+from evals_dagster.spec.plan import Plan
 from evals_dagster.store.run_store import RunStore
+from evals_dagster.viewer.index.plans import RunPlan
 from evals_dagster.viewer.index.run_index import RunIndex
 from evals_dagster.viewer.index.stored_report import report_stamp
 from evals_dagster.viewer.pages import PROJECT, store_of
@@ -27,6 +29,10 @@ def index_for(request: web.Request, experiment: str, store: RunStore) -> RunInde
 def current_index(request: web.Request) -> AbstractContextManager[RunIndex]:
     """Of a route under RUN."""
     return index_for(request, request.match_info["experiment"], store_of(request)).current()
+
+
+def plan_of(request: web.Request) -> Plan:
+    return RunPlan(request.config_dict[PROJECT], request.match_info["experiment"], store_of(request)).load()
 
 
 def stamp_of(request: web.Request) -> str:

@@ -8,8 +8,6 @@ from aiohttp import web
 from evals_dagster.analysis import wording as w
 from evals_dagster.analysis.run import Analysis
 from evals_dagster.analysis.side_by_side import SideBySide, of_variant, side_by_side
-from evals_dagster.errors import UsageError
-from evals_dagster.provenance.as_run import plan_as_run
 from evals_dagster.provenance.stored_runs import analysis_as_run
 from evals_dagster.spec.plan import Plan
 from evals_dagster.stats.records import Variant
@@ -38,12 +36,6 @@ class Compared(NamedTuple):
 
 def variant_key(variant: Variant) -> str:
     return " ".join(variant)
-
-
-def plan_of(run: RunStore) -> Plan:
-    if (plan := plan_as_run(run)) is None:
-        raise UsageError(f"{run} keeps no plan; use `evals compare`, or run the experiment again")
-    return plan
 
 
 def run_choices(run: RunStore, chosen: Iterable[Side]) -> dict[str, str]:

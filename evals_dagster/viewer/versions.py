@@ -14,10 +14,9 @@ from evals_dagster.records.versions import EndedVersion
 from evals_dagster.report.trend import trend_points
 from evals_dagster.spec.digest import digest_of
 from evals_dagster.stats.records import Variant, VariantEntry
-from evals_dagster.store.run_store import RunStore
 from evals_dagster.store.versions import Versions, VersionStore
+from evals_dagster.viewer.index.run_index import RunIndex
 from evals_dagster.viewer.index.summary import MOST_CELLS_ANALYSED, RunStatus
-from evals_dagster.viewer.sides import plan_of
 
 _ON_THE_OVERVIEW = 8
 
@@ -48,8 +47,11 @@ class ListedVersion(NamedTuple):
         return found
 
 
-def listed_versions(run: RunStore, status: RunStatus, numbers: Sequence[int] | None = None) -> dict[str, Any]:
+def listed_versions(
+    index: RunIndex, status: RunStatus, numbers: Sequence[int] | None = None
+) -> dict[str, Any]:
     """For versions_part.html, newest first. By default the latest, of which large ones are not waited for."""
+    run = index.store
     current = Versions(run.files).current()
     is_brief, ended = numbers is None, Versions(run.files).ended()
     by_number = {version.number: version for version in ended}
@@ -62,7 +64,7 @@ def listed_versions(run: RunStore, status: RunStatus, numbers: Sequence[int] | N
         elif version := by_number.get(number):
             first = first_with[version.results_digest]
             is_quick = len(version.tasks) * len(status.variants) <= MOST_CELLS_ANALYSED
-            row = _listed(run, version, may_read=is_quick or not is_brief)
+            row = _listed(index, version, may_read=is_quick or not is_brief)
             rows.append(row if row.remark or first == number else row._replace(remark=f"as version {first}"))
         else:
             rows.append(ListedVersion(number, _Figures(), "its record is damaged"))
@@ -86,7 +88,8 @@ def listed_versions(run: RunStore, status: RunStatus, numbers: Sequence[int] | N
     }
 
 
-def _listed(run: RunStore, version: EndedVersion, *, may_read: bool) -> ListedVersion:
+def _listed(index: RunIndex, version: EndedVersion, *, may_read: bool) -> ListedVersion:
+    run = index.store
     name, inputs = f"version-{version.number}", digest_of(version.plan, version.results_digest)
     if kept := run.index.recall(name, inputs):
         return ListedVersion(version.number, _Figures.model_validate(kept))
@@ -94,7 +97,7 @@ def _listed(run: RunStore, version: EndedVersion, *, may_read: bool) -> ListedVe
         return ListedVersion(version.number, _Figures(), "not read yet; open All versions")
     try:
         store = VersionStore(run.files, version.number)
-        analysis = analysis_as_run(store, plan_as_run(store) or plan_of(run), lambda _: None)
+        analysis = analysis_as_run(store, plan_as_run(store) or index.plan.load(), lambda _: None)
         finished_at = max((result.run.finished_at for result in analysis.sample.outputs.values()), default="")
         figures = _Figures(finished_at=finished_at, variants=analysis.variants)
     except EvalsError as error:

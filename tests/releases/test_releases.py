@@ -17,6 +17,7 @@ from tests.releases.surface import breaks, surface
 from tests.support.components import require
 from tests.support.project import inside
 from tests.support.rating import Rater, fetch, served
+from tests.support.view import viewing
 
 RELEASES = sorted(path.parent.name for path in HERE.glob("*/project.tar.xz"))
 CHANGED_BY_RULES = re.compile(r"/rules$|/need/more$|(differences/\d+/|gap/|compute_matched/\d+/|lift_)ci/")
@@ -237,3 +238,16 @@ def test_the_rating_server_keeps_its_routes_and_moves_and_knows_who_rated_what(k
         assert rater.tally.startswith("3 of ")
         rater.move("undo")
         assert rater.tally.startswith("2 of ")
+
+
+@pytest.mark.parametrize("run_id", ["default", "unfinished"])
+def test_the_view_shows_every_page_of_a_kept_run(kept, run_id):
+    run = f"/experiments/exp/runs/{run_id}"
+    with viewing(kept) as view:
+        cell = view.drawn(f"{run}/cells?status=pass", "list")[0]["cells"][0]["href"]
+        for path in (
+            run,
+            cell,
+            *(f"{run}/{tab}" for tab in ("tasks", "versions", "compare", "raters", "report")),
+        ):
+            assert view.fetch(path)[0] == 200, path

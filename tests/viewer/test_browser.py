@@ -105,3 +105,19 @@ def test_filters_have_addresses_and_work_by_keyboard_on_a_dark_phone(project, br
             assert page.evaluate("window.ran") is None
         expect(page.locator("#trend figure").first.locator("circle")).to_have_count(2)
         assert all(url.startswith(view.address.url()) for url in page.requested) and page.errors == []
+
+
+def test_a_warning_is_laid_out_alike_in_the_view_and_in_the_file(project, page):
+    project("run")
+    project.task(prompt="What is 3 + 1?")
+    project("all")
+    shown = []
+    with viewing(project) as view:
+        for url in (
+            view.address.sign_in_url(f"{RUN}/report"),
+            (project.run_directory() / "report.html").as_uri(),
+        ):
+            page.goto(url)
+            warning = page.locator("#warnings li", has_text="2 versions")
+            shown.append(warning.evaluate("item => getComputedStyle(item).display"))
+    assert shown == ["list-item", "list-item"]

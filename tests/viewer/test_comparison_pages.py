@@ -28,7 +28,7 @@ def test_it_compares_the_first_two_variants_or_the_runs_that_the_address_names(p
     run_edit(project, 0, 2, "--run-id", "main")
     with viewing(project) as view:
         html = view.html(f"{RUN}/compare")
-        assert "Compare p/beta with p/alpha" in html
+        assert "Compare p/beta with p/alpha" in html and "has one variant" not in html
         assert pairs(html) == [("sum-0", "worse", "0", "1"), ("sum-1", "better", "unsure of 0-1", "1")]
         html = view.html(f"{RUN}/compare?before=main&after=default")
         assert pairs(html) == [("sum-1", "worse", "1", "unsure of 0-1")]
@@ -40,6 +40,20 @@ def test_it_compares_the_first_two_variants_or_the_runs_that_the_address_names(p
             ("before=main&before_variant=none", 404),
         ):
             assert view.fetch(f"{RUN}/compare?{query}")[0] == status, query
+
+
+def test_measured_tasks_are_compared_by_the_metric_that_leads_the_other_pages(project):
+    project.experiment({"model": ["p/alpha", "p/beta"]})
+    scorers = [
+        {"type": "levenshtein", "name": name, "expected": expected, "required": False}
+        for name, expected in (("main", "aa"), ("another", "bb"))
+    ]
+    project.task(match=None, scorers=scorers)
+    project.server.script = lambda call: call.model[0] * 2
+    project("run")
+    with viewing(project) as view:
+        assert view.drawn(RUN, "plot")[0]["metric"] == "main"
+        assert pairs(view.html(f"{RUN}/compare")) == [("sum", "worse", "aa", "bb")]
 
 
 def test_a_run_with_one_variant_and_no_edit_has_nothing_to_compare(project):
