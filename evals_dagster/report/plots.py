@@ -1,6 +1,6 @@
 """What report.html plots. Every figure that a plot prints is worded here, as the tables word it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import Any, Literal
 
@@ -87,15 +87,22 @@ def _basis(entry: VariantEntry, most: int) -> str:
     return f" (on {w.count(entry.n, entry.unit)} only)" if entry.unit == "task" and entry.n < most else ""
 
 
+def pass_rate_rows(
+    numbered: Iterable[tuple[int, VariantEntry]], basis: Callable[[VariantEntry], str], *, has_labels: bool
+) -> Iterator[_Row]:
+    """With labels, the scorer's own rate stands in grey under each corrected one."""
+    for colour, entry in numbered:
+        if entry.corrected or not has_labels:
+            yield entry.label + basis(entry), entry.rate.value, entry.rate.ci, colour
+        if has_labels:
+            yield f"{entry.label}, by the scorer alone", entry.pass_rate, entry.ci, "undecided"
+
+
 def _pass_rates(reduction: Reduction) -> Iterator[_Plot]:
     ranked = sorted(enumerate(reduction.variants), key=lambda each: -(each[1].rate.value or 0))
     most = max(each.n for each in reduction.variants)
-    used, rows = reduction.corrected_by, list[_Row]()
-    for n, v in ranked:
-        if v.corrected or not used:
-            rows.append((v.label + _basis(v, most), v.rate.value, v.rate.ci, n))
-        if used:
-            rows.append((f"{v.label}, by the scorer alone", v.pass_rate, v.ci, "undecided"))
+    used = reduction.corrected_by
+    rows = pass_rate_rows(ranked, lambda entry: _basis(entry, most), has_labels=bool(used))
     spent = ", regardless of tokens" * bool(reduction.compute_matched)
     yield intervals_plot(f"{'Corrected pass' if used else 'Pass'} rate, with its 95% interval{spent}", rows)
     for name in () if reduction.stub else ("tokens", "cost"):

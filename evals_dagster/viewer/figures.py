@@ -3,8 +3,8 @@
 from typing import Any
 
 from evals_dagster.analysis import wording as w
-from evals_dagster.report.plots import intervals_plot
-from evals_dagster.stats.records import Interval, VariantEntry
+from evals_dagster.report.plots import intervals_plot, pass_rate_rows
+from evals_dagster.stats.records import VariantEntry
 from evals_dagster.viewer.index.summary import RunStatus
 
 
@@ -13,10 +13,12 @@ def headline_plot(status: RunStatus) -> dict[str, Any] | None:
     has_rates = any(entry.pass_rate is not None for entry in status.variants)
     if not (metric := w.PASS_RATE if has_rates else status.metric):
         return None
-    rows = [
-        (entry.label + _basis(entry), *_figure(entry, metric), n) for n, entry in enumerate(status.variants)
-    ]
-    labels = status.figures.corrected_by if has_rates else None
+    numbered, labels = list(enumerate(status.variants)), status.figures.corrected_by if has_rates else None
+    if has_rates:
+        rows = list(pass_rate_rows(numbered, _basis, has_labels=bool(labels)))
+    else:
+        measured = ((n, entry, entry.metrics[metric]) for n, entry in numbered if metric in entry.metrics)
+        rows = [(entry.label + _basis(entry), own.value, own.ci, n) for n, entry, own in measured]
     name = "Pass rate" if has_rates else metric
     if status.done < status.planned:
         name += " so far"
@@ -29,15 +31,5 @@ def headline_plot(status: RunStatus) -> dict[str, Any] | None:
     return plot if plot["rows"] else None
 
 
-def _figure(entry: VariantEntry, metric: str) -> tuple[float | None, Interval | None]:
-    if metric == w.PASS_RATE:
-        rate = entry.corrected or entry
-        return rate.pass_rate, rate.ci
-    found = entry.metrics.get(metric)
-    return (found.value, found.ci) if found else (None, None)
-
-
 def _basis(entry: VariantEntry) -> str:
-    if entry.corrected:
-        return f" ({w.count(entry.corrected.labels, 'label')}; the scorer gives {w.percent(entry.pass_rate)})"
     return f" (without {w.count(entry.invalid, 'invalid cell')})" if entry.invalid else ""

@@ -132,10 +132,8 @@ def test_new_labels_correct_the_rates_at_once_or_the_page_says_that_they_do_not(
     project("reduce")
     (reported,) = view.drawn(RUN, "plot")
     assert "corrected by model labels from p/arbiter" in reported["caption"] and not reported["note"]
-    assert (reported["rows"][1]["label"], reported["rows"][1]["value"]) == (
-        "p/beta (6 labels; the scorer gives 0%)",
-        1,
-    )
+    rows = [(row["label"], row["value"]) for row in reported["rows"]]
+    assert rows[2:] == [("p/beta", 1), ("p/beta, by the scorer alone", 0)]
     if size == "small":
         assert plot == reported
     else:
