@@ -9,15 +9,18 @@ from datetime import UTC, datetime
 import psutil
 import pytest
 
+from evals_dagster import project as evals_project
 from evals_dagster.assets.graph import range_tags
 from evals_dagster.judging.material import material_of
 from evals_dagster.planning.loading import load_plan
 from evals_dagster.records import Preference, RaterInfo
 from evals_dagster.store.evidence import Evidence
 from evals_dagster.store.run_store import RunStore
+from evals_dagster.web.view_address import running_view
 from tests.support.containers import containers_of
 from tests.support.deployment import Experiments, deployed, free_port, honest
 from tests.support.model_server import Fault, ModelServer, Say
+from tests.support.rating import fetch
 from tests.support.waiting import patiently
 
 pytestmark = [pytest.mark.system, pytest.mark.timeout(900)]
@@ -77,12 +80,14 @@ def let_tick(dagster, sensor, after):
     patiently(lambda: dagster.ticks(sensor, since=after))
 
 
-def test_the_ui_listens_on_its_one_guarded_port_with_telemetry_off(world):
+def test_the_ui_and_the_view_listen_on_one_guarded_port_each_with_telemetry_off(world):
     ui = psutil.Process(world.dagster.process.pid)
     servers = [server for server in [ui, *ui.children(recursive=True)] if server.is_running()]
     sockets = [found for server in servers for found in server.net_connections("tcp")]
     listening = {f"http://{s.laddr.ip}:{s.laddr.port}" for s in sockets if s.status == psutil.CONN_LISTEN}
-    assert listening == {world.dagster.url}
+    view = running_view(evals_project.Project(world.project.directory)).url("")
+    assert listening == {world.dagster.url, view}
+    assert fetch(view)[0] == 403
     assert re.search(r'"telemetryEnabled": "?false', world.dagster.fetch("/").decode())
 
 
