@@ -89,7 +89,7 @@ def test_a_kernel_runs_it_shows_it_and_survives_an_interrupt(project):
 
     try:
         shown(f"{PROGRAM}\nassert asyncio.get_running_loop()")
-        kernel.execute("evaluate()")
+        kernel.execute("evaluate()", stop_on_error=False)  # Or the next cell may be aborted too.
         wait_for_the_third_call(project)
         manager.interrupt_kernel()
         assert kernel.get_shell_msg(timeout=120)["content"]["ename"] == "KeyboardInterrupt"

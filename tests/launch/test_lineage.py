@@ -26,7 +26,7 @@ def test_lineage_leads_from_a_verdict_to_its_two_cells_of_the_same_run_id(projec
     assert rubric["metadata"]["digest"] == project.plan().judges[0].digest
     assert [source["partition"] for source in left["inputs"]] == ["p/alpha off default solo", "sum"]
     printed = project("lineage", PAIR).out
-    assert "preview: mine" in printed and "owned" in printed and "\x1b" not in printed
+    assert "answer: mine" in printed and "owned" in printed and "\x1b" not in printed
 
     (report,) = json.loads(project("lineage", "--json").out)
     assert [found["asset"] for found in report["inputs"]] == ["cell_outputs"] * 4 + ["verdicts"] * 2
