@@ -23,7 +23,11 @@ from evals_dagster.store.journal import Journal
 if TYPE_CHECKING:
     from evals_dagster.models.replay import Replay
 
-_WHEN_REJECTED: dict[Role, Cause] = {"grader": "grader_rejected", "user": "user_refusal"}
+_WHEN_REJECTED: dict[Role, Cause] = {
+    "grader": "grader_rejected",
+    "explainer": "grader_rejected",
+    "user": "user_refusal",
+}
 
 
 class Caller:

@@ -126,9 +126,11 @@ class Explainer:
         try:
             return await ask_until_readable(reviewer.ask, question, read)
         except InfrastructureError as error:
-            if error.cause != "prompt_cut":
+            if error.cause not in ("prompt_cut", "grader_rejected"):
                 raise
-            raise UsageError(f"{error}; give its `context_window` in models.yaml, to be sent less") from None
+            raise UsageError(
+                f"{error}; if the prompt is too long for it, give its `context_window` in models.yaml"
+            ) from None
 
     def _standing_proposal(self) -> Proposal | None:
         """Causes are kept while any failure that they came from stands, so that counts stay comparable."""

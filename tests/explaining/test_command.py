@@ -166,3 +166,14 @@ def test_dagster_records_each_explanation_with_the_cell_that_it_came_from(projec
     assert len(records) == 3
     lineage = project("lineage", records[0].partition).out
     assert "explanations" in lineage and lineage.count("cell_outputs") == 2
+
+
+def test_a_prompt_that_the_model_cannot_hold_names_the_setting_that_shortens_it(project):
+    too_long = {
+        "error": {"message": "request (7104 tokens) exceeds the available context size (3072 tokens)"}
+    }
+    project.models(models=[{"id": "alpha"}, {"id": "arbiter"}])
+    with_failures(project, explainer=lambda call: Fault(400, json.dumps(too_long)))
+    project("run")
+    said = explain(project, code=2).err
+    assert "`context_window`" in said and "run again" not in said
