@@ -7,7 +7,7 @@ from tests.test_docs import fences, run_line
 
 
 @pytest.mark.system
-def test_the_examples_run(here, server, monkeypatch, capsys):
+def test_the_examples_run(here, server, monkeypatch, capsys, request):
     (here.directory / "models.yaml").unlink()
     monkeypatch.setenv("OPENAI_BASE_URL", server.base_url)
     monkeypatch.setenv("OPENAI_API_KEY", "made-up-key")
