@@ -2,6 +2,7 @@
 
 import os
 import re
+import threading
 from pathlib import Path
 
 from evals_dagster import extras
@@ -15,6 +16,9 @@ STORE_VARIABLE = "EVALS_STORE"
 LEASE_VARIABLE = "EVALS_LEASE_SECONDS"
 _DEFAULT_LEASE_SECONDS = 30
 _URL = re.compile(r"(?i:(s3|gs|az))://([\w.-]+)((?:/+[^/\\?#%\s]+)*)/*")
+
+KNOWN_TO_ANSWER = threading.Event()
+"""Set in a process that follows a command, which has reached the bucket. Silence then means an outage."""
 
 
 def open_run(runs: Path, experiment: str, run_id: str) -> Store:

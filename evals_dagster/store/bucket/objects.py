@@ -15,7 +15,7 @@ from obstore.store import ObjectStore, from_url
 
 from evals_dagster.errors import UsageError
 from evals_dagster.store.base import StoreRefused, StoreUnavailable
-from evals_dagster.store.locations import LEASE_VARIABLE, lease_seconds
+from evals_dagster.store.locations import KNOWN_TO_ANSWER, LEASE_VARIABLE, lease_seconds
 
 _LEASES_OF_PATIENCE = 4
 _FIRST_PATIENCE_SECONDS = 5
@@ -48,7 +48,7 @@ class Objects:
         self.lease_seconds = lease_seconds()
         self.troubled_at = 0.0
         """When a request last failed or dragged. Others may then have been unable to renew their leases."""
-        self._has_answered = False
+        self._has_answered = KNOWN_TO_ANSWER.is_set()
 
     def get(self, name: str, start: int | None = None, length: int | None = None) -> bytes | None:
         def read() -> bytes:

@@ -1,12 +1,14 @@
 """Workers with no disk in common finish one run, whatever happens to them and to the store."""
 
 import signal
+import threading
 import time
 from collections import Counter
 
 import pytest
 
-from evals_dagster.store.base import find
+from evals_dagster.store.base import StoreUnavailable, find
+from evals_dagster.store.bucket import objects
 from evals_dagster.store.evidence import Evidence
 from evals_dagster.store.run_store import RunStore
 from tests.support.buckets import Minio
@@ -69,6 +71,22 @@ def own_minio(tmp_path):
     minio = Minio(tmp_path / "minio")
     yield minio
     minio.stop()
+
+
+@pytest.mark.system
+def test_a_recorder_that_starts_in_an_outage_waits_for_the_store(own_minio, monkeypatch):
+    for name, value in own_minio.variables().items():
+        monkeypatch.setenv(name, value)
+    url = own_minio.variables()["EVALS_STORE"]
+    monkeypatch.setattr(objects, "_FIRST_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(objects, "KNOWN_TO_ANSWER", threading.Event())
+    own_minio.stop()
+    with pytest.raises(StoreUnavailable):
+        objects.Objects(url).get("absent")
+    objects.KNOWN_TO_ANSWER.set()
+    (restart := threading.Timer(0.5, own_minio.start)).start()
+    assert objects.Objects(url).get("absent") is None
+    restart.join()
 
 
 @pytest.mark.long
