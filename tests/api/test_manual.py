@@ -19,7 +19,7 @@ def test_the_examples_run(here, server, monkeypatch, capsys, request):
             exec(content, names)
         elif language == "sh":
             for line in content.splitlines():
-                run_line(here, line)
+                run_line(here, line, request)
     names["test_answers_are_polite"]()
     assert "FAIL  python/answer passes at least 90%" in capsys.readouterr().out
     assert len(server.calls) == 3 * 2 + 1
