@@ -8,7 +8,8 @@ from evals_dagster.runners.base import Runner, RunnerSetup, RunnerType
 from evals_dagster.sandboxes.base import Completed, Job, Sandbox
 from evals_dagster.scorers.base import Grading, Question, ScorerType
 from evals_dagster.spec.experiment import Container
-from evals_dagster.spec.files import File, Tree, read_bytes
+from evals_dagster.spec.file_reader import read_bytes
+from evals_dagster.spec.files import File, Tree
 from evals_dagster.spec.messages import ToolCall
 from evals_dagster.spec.parts import Media
 from evals_dagster.spec.providers import Model, Provider

@@ -12,7 +12,8 @@ from pydantic import BaseModel, Field, ValidationError
 from evals_dagster import limits
 from evals_dagster.errors import UsageError
 from evals_dagster.scorers.solution import unfinished_function
-from evals_dagster.spec.files import read_bytes, shown
+from evals_dagster.spec.file_reader import read_bytes
+from evals_dagster.spec.files import shown
 
 _CREDIT = """\
 # HumanEval

@@ -11,7 +11,8 @@ from evals_dagster import limits
 from evals_dagster.functions.loading import Service, SharedWorker, shared_worker
 from evals_dagster.functions.session import Session
 from evals_dagster.spec.digest import digest_of, short
-from evals_dagster.spec.files import once, read_text
+from evals_dagster.spec.file_reader import read_text
+from evals_dagster.spec.shared_files import once
 
 _MODULES = "(imported modules)"
 _ABSENT = "absent"

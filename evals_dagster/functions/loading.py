@@ -8,7 +8,7 @@ from typing import Literal
 from evals_dagster.errors import UsageError
 from evals_dagster.functions.live import pickled_as
 from evals_dagster.functions.worker import Worker
-from evals_dagster.spec.files import read_text
+from evals_dagster.spec.file_reader import read_text
 from evals_dagster.spec.task import Task
 
 Service = Literal["Application", "Prompt", "Scorer", "Toolbox"]

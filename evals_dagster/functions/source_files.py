@@ -11,7 +11,7 @@ from pathlib import Path
 
 from evals_dagster.functions.paths import is_library
 from evals_dagster.spec.digest import digest_bytes, digest_of
-from evals_dagster.spec.files import read_bytes
+from evals_dagster.spec.file_reader import read_bytes
 
 _NOT_SOURCE = {"runs", "node_modules", "__pycache__", "site-packages", "venv"}
 _SEARCH_DEPTH = 3

@@ -14,7 +14,7 @@ from evals_dagster.spec.services import TerminalSettings
 from evals_dagster.spec.task import Task
 
 if TYPE_CHECKING:
-    from evals_dagster.planning.rows.reading import Rows
+    from evals_dagster.planning.rows.row import Rows
 
 
 @dataclass(frozen=True)

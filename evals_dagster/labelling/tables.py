@@ -7,7 +7,7 @@ from evals_dagster.labelling.material import material_of
 from evals_dagster.labelling.queue import queue_of
 from evals_dagster.labelling.saving import Mark
 from evals_dagster.limits import NOTE_CHARACTERS
-from evals_dagster.planning.rows.reading import Row, Rows
+from evals_dagster.planning.rows.row import Row, Rows
 from evals_dagster.records import LabelSource, LabelValue
 from evals_dagster.spec.cells import Cell
 from evals_dagster.spec.digest import short

@@ -13,7 +13,7 @@ from typing import Any
 from evals_dagster.errors import UsageError
 from evals_dagster.functions.importing import at_own_line, defined_in, modules_in, split_use
 from evals_dagster.plugins import load_object
-from evals_dagster.spec.files import read_text
+from evals_dagster.spec.file_reader import read_text
 
 
 def import_mode(directory: Path, use: str, project: Path) -> tuple[Any, str]:

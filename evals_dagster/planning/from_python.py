@@ -17,7 +17,7 @@ from evals_dagster.planning.rows.from_python import plain_rows, plain_value
 from evals_dagster.runners.python_settings import Settings
 from evals_dagster.spec.document import Arguments, Document
 from evals_dagster.spec.experiment import Experiment, Matrix
-from evals_dagster.spec.files import noting_reads
+from evals_dagster.spec.file_reader import noting_reads
 from evals_dagster.spec.plan import Plan
 from evals_dagster.spec.providers import Provider
 from evals_dagster.spec.task import TaskSpec

@@ -25,7 +25,7 @@ from evals_dagster.spec.digest import digest_of
 from evals_dagster.spec.document import Document
 from evals_dagster.spec.experiment import Experiment, Sample
 from evals_dagster.spec.fields import field_name
-from evals_dagster.spec.files import noting_reads, read_bytes
+from evals_dagster.spec.file_reader import noting_reads, read_bytes
 from evals_dagster.spec.plan import Judge, Overrides, Plan
 from evals_dagster.spec.providers import Endpoint
 from evals_dagster.spec.rubric import Rubric

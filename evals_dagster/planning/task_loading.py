@@ -16,7 +16,8 @@ from evals_dagster.planning.sampling import Draw
 from evals_dagster.printable import printable
 from evals_dagster.spec.document import Document
 from evals_dagster.spec.earlier_reading import with_changes_noted
-from evals_dagster.spec.files import read_text, shown
+from evals_dagster.spec.file_reader import read_text
+from evals_dagster.spec.files import shown
 from evals_dagster.spec.json_reader import json_items
 from evals_dagster.spec.services import TerminalSettings
 from evals_dagster.spec.task import Task

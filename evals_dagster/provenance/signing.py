@@ -15,7 +15,8 @@ from evals_dagster import limits
 from evals_dagster.errors import UsageError
 from evals_dagster.provenance.archive import BundleError
 from evals_dagster.provenance.statement import canonical_json
-from evals_dagster.spec.files import read_bytes, shown
+from evals_dagster.spec.file_reader import read_bytes
+from evals_dagster.spec.files import shown
 from evals_dagster.store.published import ENVELOPE
 
 _PAYLOAD_TYPE = "application/vnd.in-toto+json"

@@ -10,7 +10,7 @@ from evals_dagster.functions.live import is_live
 from evals_dagster.runners.application_settings import APPLICATION, ApplicationSettings
 from evals_dagster.spec.document import Document
 from evals_dagster.spec.fields import Name
-from evals_dagster.spec.files import read_bytes
+from evals_dagster.spec.file_reader import read_bytes
 from evals_dagster.spec.yaml_reader import KeyPath
 
 RUNNER = replace(APPLICATION, path="evals_dagster.runners.python:PythonRunner", required_keys=("use",))

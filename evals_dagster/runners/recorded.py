@@ -14,7 +14,8 @@ from evals_dagster.records import ContainerInfo, Message, Reply, Usage
 from evals_dagster.runners.base import RunnerSetup
 from evals_dagster.runners.recorded_settings import RecordedAttempt, RecordedModel, TranscriptFile
 from evals_dagster.spec.digest import digest_bytes
-from evals_dagster.spec.files import read_bytes, shown
+from evals_dagster.spec.file_reader import read_bytes
+from evals_dagster.spec.files import shown
 from evals_dagster.spec.messages import from_openai
 from evals_dagster.spec.names import RECORDED_SCORES
 from evals_dagster.spec.tools import arguments_of

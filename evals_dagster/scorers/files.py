@@ -6,7 +6,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from evals_dagster.errors import UsageError
-from evals_dagster.spec.files import NO_FILES, Tree, once, read_file, read_tree, shown
+from evals_dagster.spec.file_reader import read_file, read_tree
+from evals_dagster.spec.files import NO_FILES, Tree, shown
+from evals_dagster.spec.shared_files import once
 
 # An evaluator may lie beside these, which hold references, keys and other models' answers.
 _PROJECT_FILES = {

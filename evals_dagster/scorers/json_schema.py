@@ -18,7 +18,8 @@ from evals_dagster.scorers.extraction import json_in
 from evals_dagster.scorers.feedback import RIGHT, failure
 from evals_dagster.spec.document import Document
 from evals_dagster.spec.fields import as_json
-from evals_dagster.spec.files import Tree, once
+from evals_dagster.spec.files import Tree
+from evals_dagster.spec.shared_files import once
 from evals_dagster.spec.task import Answer, Task
 
 _FILE = "schema.json"

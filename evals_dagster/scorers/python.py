@@ -18,7 +18,8 @@ from evals_dagster.scorers.base import Grading, ScorerType
 from evals_dagster.scorers.feedback import shortened
 from evals_dagster.spec.digest import digest_of
 from evals_dagster.spec.fields import Name, OneOrMore
-from evals_dagster.spec.files import NO_FILES, Tree, read_file, read_tree
+from evals_dagster.spec.file_reader import read_file, read_tree
+from evals_dagster.spec.files import NO_FILES, Tree
 from evals_dagster.spec.task import Answer, Scorer, Task
 
 Better = Literal["higher", "lower"]

@@ -13,7 +13,8 @@ from evals_dagster.errors import UsageError
 from evals_dagster.spec.digest import digest_of, short
 from evals_dagster.spec.equipment import Equipment, read_files, read_mcp, read_skills
 from evals_dagster.spec.fields import AlsoWritten, Keyword, Name, OneOrMore, Record, Settings, Spec
-from evals_dagster.spec.files import NO_FILES, File, Tree, read_text
+from evals_dagster.spec.file_reader import read_text
+from evals_dagster.spec.files import NO_FILES, File, Tree
 from evals_dagster.spec.messages import Message, from_openai
 from evals_dagster.spec.providers import Endpoint, Provider, ShellOptions
 from evals_dagster.spec.templates import column_name, names_in, template_for

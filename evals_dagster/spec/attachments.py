@@ -14,9 +14,11 @@ from pydantic import Field
 from evals_dagster import limits
 from evals_dagster.errors import UsageError
 from evals_dagster.spec.fields import as_json
-from evals_dagster.spec.files import File, Tree, present_shared_files, read_file
+from evals_dagster.spec.file_reader import read_file
+from evals_dagster.spec.files import File, Tree
 from evals_dagster.spec.media import PICTURE_TYPES, named_as, type_of_content
 from evals_dagster.spec.parts import Media, as_tree, from_data_url
+from evals_dagster.spec.shared_files import present_shared_files
 from evals_dagster.spec.task import TaskSpec
 
 BYTES_IN_A_ROW = "bytes:sha256:"

@@ -14,7 +14,8 @@ from pydantic_core import ErrorDetails
 from evals_dagster import limits
 from evals_dagster.errors import UsageError, suggest
 from evals_dagster.spec.fields import field_name
-from evals_dagster.spec.files import read_text, shown
+from evals_dagster.spec.file_reader import read_text
+from evals_dagster.spec.files import shown
 from evals_dagster.spec.yaml_reader import KeyPath, read_yaml
 
 M = TypeVar("M", bound=BaseModel)

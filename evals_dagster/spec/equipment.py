@@ -12,7 +12,8 @@ from evals_dagster import limits
 from evals_dagster.errors import UsageError
 from evals_dagster.spec.document import Document
 from evals_dagster.spec.fields import Keyword, Name, Spec
-from evals_dagster.spec.files import NO_FILES, File, Tree, read_file, read_text, read_tree, shown
+from evals_dagster.spec.file_reader import read_file, read_text, read_tree
+from evals_dagster.spec.files import NO_FILES, File, Tree, shown
 from evals_dagster.spec.scenario import Scenario
 
 SKILL = "SKILL.md"

@@ -2,30 +2,22 @@
 
 import io
 import os
-import subprocess
 import tarfile
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, wraps
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, TypeVar, cast
+from typing import TypeVar
 
 from pydantic_core import core_schema
 
-from evals_dagster import limits
-from evals_dagster.errors import UsageError
 from evals_dagster.spec.digest import digest_bytes, digest_of
 
-P = ParamSpec("P")
 T = TypeVar("T")
 
 CACHES = {"__pycache__", ".DS_Store", ".pytest_cache", ".ruff_cache", ".mypy_cache"}
-_LITTER = {".git", *CACHES}
 
-_HELD_BYTES = 256 * 1024
 _SYMLINK, _EXECUTABLE, _REGULAR = 0o120000, 0o100755, 0o100644
 
 
@@ -58,20 +50,6 @@ class File:
     @cached_property
     def digest(self) -> str:
         return digest_bytes(self.data)
-
-
-class _LargeFile(File):
-    """Lets go of its data, and reads it again whenever it is asked for."""
-
-    def __getattr__(self, name: str) -> bytes:
-        if name != "data":
-            raise AttributeError(name)
-        path = vars(self)["path"]
-        if digest_bytes(data := _read(path, limits.TREE_BYTES)) != self.digest:
-            raise UsageError(
-                f"{shown(path)} has changed since the experiment was read; run the command again"
-            )
-        return data
 
 
 @dataclass(frozen=True)
@@ -193,162 +171,3 @@ def shown(path: Path) -> str:
     """A path as the user would type it from where they stand."""
     absolute = Path(os.path.normpath(path.absolute()))
     return str(absolute.relative_to(Path.cwd()) if absolute.is_relative_to(Path.cwd()) else absolute)
-
-
-@dataclass
-class SharedFiles:
-    roots: list[Path]
-    read: dict[object, Any] = field(default_factory=dict)
-    from_row: tuple[str, ...] = ()
-    """The texts that the present row was filled into, any of which may be a path."""
-    bytes_in_rows: Mapping[str, File] = field(default_factory=dict)
-    """By the text that stands for them in a row."""
-
-    def check(self, path: Path) -> None:
-        named = any(str(path).endswith(f"/{Path(text.strip())}".replace("//", "/")) for text in self.from_row)
-        if named:
-            self.require_inside(path)
-
-    def require_inside(self, path: Path) -> None:
-        if not any(map(Path(os.path.realpath(path)).is_relative_to, self.roots)):
-            raise UsageError(
-                f"{shown(path)} is outside the task's and the dataset's directories; move it there"
-            )
-
-
-_shared = ContextVar[SharedFiles | None]("shared", default=None)
-
-
-def present_shared_files() -> SharedFiles | None:
-    return _shared.get()
-
-
-@contextmanager
-def sharing(files: SharedFiles) -> Iterator[None]:
-    """While a dataset's rows are resolved, each file is read once, and a row names none outside the roots."""
-    token = _shared.set(files)
-    try:
-        yield
-    finally:
-        _shared.reset(token)
-
-
-_noted = ContextVar[set[Path] | None]("noted", default=None)
-
-
-@contextmanager
-def noting_reads() -> Iterator[set[Path]]:
-    """Yields the paths of the files that are read meanwhile."""
-    token = _noted.set(paths := set[Path]())
-    try:
-        yield paths
-    finally:
-        _noted.reset(token)
-
-
-def once(read: Callable[Concatenate[Path, P], T]) -> Callable[Concatenate[Path, P], T]:
-    """Shares among a dataset's rows what `read` makes of a path and of other hashable arguments."""
-
-    @wraps(read)
-    def shared(path: Path, /, *args: P.args, **options: P.kwargs) -> T:
-        if (files := _shared.get()) is None:
-            return read(path, *args, **options)
-        if (key := (read, path, args, *options.items())) not in files.read:
-            files.check(path)
-            files.read[key] = read(path, *args, **options)
-        return cast(T, files.read[key])
-
-    return shared
-
-
-@once
-def read_bytes(path: Path, limit: int = limits.INPUT_BYTES) -> bytes:
-    return _read(path, limit)
-
-
-def _read(path: Path, limit: int) -> bytes:
-    if (noted := _noted.get()) is not None:
-        noted.add(path)
-    try:
-        with path.open("rb") as file:
-            too_large = os.fstat(file.fileno()).st_size > limit
-            data = b"" if too_large else file.read(limit + 1)
-    except (OSError, ValueError) as error:
-        reason = error.strerror if isinstance(error, OSError) else error
-        raise UsageError(f"cannot read {shown(path)} ({reason}); check the path") from error
-    if too_large or len(data) > limit:
-        raise UsageError(f"{shown(path)} is over the limit of {limit // limits.MIB} MiB; split it")
-    return data
-
-
-@once
-def read_text(path: Path, limit: int = limits.INPUT_BYTES) -> str:
-    return text_of(read_bytes(path, limit), shown(path))
-
-
-def text_of(data: bytes, name: str, encoding: str = "utf-8", other_remedy: str = "") -> str:
-    try:
-        text = data.decode(encoding).removeprefix("\N{BYTE ORDER MARK}")
-    except UnicodeError as error:
-        line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
-        raise UsageError(
-            f"{name}:{line}: this is not {encoding.upper()} text; "
-            f"save it as UTF-8 (in Excel, as CSV UTF-8){other_remedy}"
-        ) from error
-    if "\0" in text:
-        raise UsageError(
-            f"{name}: holds NUL bytes, as binary and UTF-16 files do; save it as UTF-8{other_remedy}"
-        )
-    return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-@once
-def read_file(path: Path, limit: int = limits.INPUT_BYTES) -> File:
-    data, executable = _read(path, limit), bool(path.stat().st_mode & 0o100)
-    if len(data) <= _HELD_BYTES:
-        return File(data, executable)
-    file = _LargeFile(data, executable)
-    vars(file).update(path=path.absolute(), size=file.size, digest=file.digest)
-    del vars(file)["data"]
-    return file
-
-
-@once
-def read_tree(directory: Path) -> Tree:
-    """A directory's files. Of a git checkout, only those that git does not ignore."""
-    if not directory.is_dir():
-        raise UsageError(f"{shown(directory)} is not a directory; check the path")
-    files, size = {}, 0
-    for path in _checkout_paths(directory) if (directory / ".git").exists() else _walk(directory):
-        if path.is_symlink():
-            file = File(os.fsencode(path.readlink()), symlink=True)
-        elif path.is_file():
-            file = read_file(path)
-        else:
-            continue
-        files[path.relative_to(directory).as_posix()] = file
-        size += file.size
-        if size > limits.TREE_BYTES or len(files) > limits.TREE_FILES:
-            raise UsageError(
-                f"{shown(directory)} is over the limit of {limits.TREE_BYTES // limits.MIB} MiB or "
-                f"{limits.TREE_FILES:,} files; leave out build products and dependencies"
-            )
-    return Tree(dict(sorted(files.items())))
-
-
-def _walk(directory: Path) -> Iterator[Path]:
-    for path in directory.iterdir():
-        if path.name in _LITTER:
-            continue
-        if path.is_dir() and not path.is_symlink():
-            yield from _walk(path)
-        else:
-            yield path
-
-
-def _checkout_paths(directory: Path) -> Iterator[Path]:
-    command = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
-    listing = subprocess.run(command, cwd=directory, capture_output=True, check=False)
-    if listing.returncode:
-        raise UsageError(f"git cannot list {shown(directory)}: {os.fsdecode(listing.stderr).strip()}")
-    return (directory / os.fsdecode(name) for name in listing.stdout.split(b"\0") if name)

@@ -7,7 +7,8 @@ from pydantic import ValidationError
 
 from evals_dagster.errors import UsageError
 from evals_dagster.spec.digest import digest_bytes
-from evals_dagster.spec.files import read_bytes, shown
+from evals_dagster.spec.file_reader import read_bytes
+from evals_dagster.spec.files import shown
 from evals_dagster.spec.lock import Lock
 from evals_dagster.spec.plan import Plan
 from evals_dagster.store.run_store import RunStore

@@ -1,7 +1,8 @@
 import pytest
 
 from evals_dagster.redaction import MASK, remember
-from evals_dagster.spec.files import File, Tree, read_tree
+from evals_dagster.spec.file_reader import read_tree
+from evals_dagster.spec.files import File, Tree
 from tests.support.containers import FIXTURE, Agent, replayed
 
 PNG = b"\x89PNG\r\n\x1a\n\x00\x00\xff"

@@ -3,7 +3,8 @@ import tracemalloc
 import pytest
 
 from evals_dagster.errors import UsageError
-from evals_dagster.spec.files import File, Tree, read_tree
+from evals_dagster.spec.file_reader import read_tree
+from evals_dagster.spec.files import File, Tree
 
 
 def test_a_large_file_is_read_when_needed_and_an_edit_to_it_is_noticed(tmp_path):

@@ -15,7 +15,8 @@ from evals_dagster.models.request import Request
 from evals_dagster.runners.base import RunnerSetup
 from evals_dagster.runners.registry import RUNNERS, settings_model_for
 from evals_dagster.spec.experiment import DEFAULT_IMAGE, Container
-from evals_dagster.spec.files import Tree, read_tree
+from evals_dagster.spec.file_reader import read_tree
+from evals_dagster.spec.files import Tree
 from tests.support.cluster import pods_in
 from tests.support.components import require
 

@@ -18,7 +18,7 @@ from evals_dagster.importing.promptfoo.providers import Providers
 from evals_dagster.importing.promptfoo.runtime import as_javascript_prints
 from evals_dagster.scorers.json_schema import validator_for
 from evals_dagster.spec.fields import as_json
-from evals_dagster.spec.files import read_text
+from evals_dagster.spec.file_reader import read_text
 from evals_dagster.spec.yaml_reader import read_yaml
 
 Json = dict[str, Any]

@@ -14,7 +14,7 @@ from evals_dagster.importing.draft import Draft
 from evals_dagster.importing.promptfoo.csv_tests import read_csv_tests
 from evals_dagster.importing.promptfoo.nodes import FILE, Node, NotCarried, files_named
 from evals_dagster.importing.promptfoo.runtime import as_javascript_prints
-from evals_dagster.spec.files import read_text
+from evals_dagster.spec.file_reader import read_text
 
 PLACEHOLDER = re.compile(r"\{\{\s*([A-Za-z_]\w*(?:\.\w+)*)\s*\}\}")
 _DATA_FILES = (".yaml", ".yml", ".json", ".jsonl")

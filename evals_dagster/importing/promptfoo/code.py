@@ -9,7 +9,7 @@ from pathlib import Path
 
 from evals_dagster.importing.draft import Draft
 from evals_dagster.importing.promptfoo.nodes import Node, NotCarried, files_named, split_function
-from evals_dagster.spec.files import read_bytes
+from evals_dagster.spec.file_reader import read_bytes
 
 _JAVASCRIPT = (".js", ".cjs", ".mjs")
 _PYTHON_IMPORT = re.compile(

@@ -10,7 +10,8 @@ from typing import Any
 from evals_dagster import limits
 from evals_dagster.errors import UsageError
 from evals_dagster.importing.promptfoo.nodes import Node
-from evals_dagster.spec.files import read_text, shown
+from evals_dagster.spec.file_reader import read_text
+from evals_dagster.spec.files import shown
 
 _TYPES = """agent-rubric answer-relevance bleu classifier contains contains-all contains-any contains-html
 contains-json contains-sql contains-xml context-faithfulness context-recall context-relevance conversation-relevance

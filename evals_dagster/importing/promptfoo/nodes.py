@@ -9,7 +9,8 @@ from typing import Any
 
 from evals_dagster.errors import UsageError
 from evals_dagster.spec.fields import as_json
-from evals_dagster.spec.files import read_text, shown
+from evals_dagster.spec.file_reader import read_text
+from evals_dagster.spec.files import shown
 from evals_dagster.spec.yaml_reader import KeyPath, read_yaml
 
 FILE = "file://"

@@ -15,7 +15,7 @@ from evals_dagster.importing.promptfoo.cases import PLACEHOLDER, Case, filled, h
 from evals_dagster.importing.promptfoo.code import Code
 from evals_dagster.importing.promptfoo.nodes import FILE, Node, NotCarried, files_named, split_function
 from evals_dagster.importing.promptfoo.runtime import as_chat, templates
-from evals_dagster.spec.files import read_text
+from evals_dagster.spec.file_reader import read_text
 from evals_dagster.spec.templates import column_name
 
 _PATH = re.compile(r"[^\s{]+\.(txt|md|j2|jsonl?|ya?ml|csv|py|[cm]?[jt]s)(:[\w.]+)?")

@@ -15,7 +15,9 @@ from evals_dagster.kinds.base import TaskKind, reading
 from evals_dagster.kinds.cad.building import Language, file_name, program_in
 from evals_dagster.kinds.cad.scorer import BOUNDING_BOX, TABLE, Part, Tolerances
 from evals_dagster.spec.fields import Name
-from evals_dagster.spec.files import Tree, once, read_file, shown
+from evals_dagster.spec.file_reader import read_file
+from evals_dagster.spec.files import Tree, shown
+from evals_dagster.spec.shared_files import once
 from evals_dagster.spec.task import Answer, Task, TaskSpec
 from evals_dagster.views import blocks
 

@@ -13,9 +13,9 @@ from evals_dagster.errors import UsageError, suggest
 from evals_dagster.spec.attachments import BYTES_IN_A_ROW, AttachingSpec, read_media
 from evals_dagster.spec.document import Document
 from evals_dagster.spec.fields import JsonText, Name, OneOrMore, Spec, Thinking, Unquoted, as_json, field_name
-from evals_dagster.spec.files import once
 from evals_dagster.spec.messages import Message, from_openai
 from evals_dagster.spec.parts import Media, ReadMedia, from_data_url
+from evals_dagster.spec.shared_files import once
 from evals_dagster.spec.templates import column_name
 from evals_dagster.spec.tools import call_from
 

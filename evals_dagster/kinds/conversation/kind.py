@@ -19,7 +19,8 @@ from evals_dagster.records import Reply
 from evals_dagster.spec.dialogue import Dialogue
 from evals_dagster.spec.digest import digest_of
 from evals_dagster.spec.fields import as_json
-from evals_dagster.spec.files import Tree, read_bytes, read_text
+from evals_dagster.spec.file_reader import read_bytes, read_text
+from evals_dagster.spec.files import Tree
 from evals_dagster.spec.messages import Message, from_openai
 from evals_dagster.spec.parts import Media, as_tree, media_in_tree
 from evals_dagster.spec.task import Answer, Task

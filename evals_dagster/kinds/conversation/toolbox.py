@@ -14,8 +14,8 @@ from evals_dagster.records import Check
 from evals_dagster.scorers.json_schema import validator_for
 from evals_dagster.scorers.python import check_from, task_error
 from evals_dagster.scorers.tool_call import fault_in_call
-from evals_dagster.spec.files import once
 from evals_dagster.spec.messages import Message, ToolCall
+from evals_dagster.spec.shared_files import once
 from evals_dagster.spec.task import Task
 from evals_dagster.spec.tools import Tool, arguments_of, names_of, schema_of, tools_from
 

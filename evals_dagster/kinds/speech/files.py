@@ -17,8 +17,10 @@ from evals_dagster.kinds.speech.transcripts import (
     unscored_in_stm,
 )
 from evals_dagster.spec.earlier_reading import as_read
-from evals_dagster.spec.files import File, once, read_file, read_text, shown
+from evals_dagster.spec.file_reader import read_file, read_text
+from evals_dagster.spec.files import File, shown
 from evals_dagster.spec.media import AUDIO_CONTAINERS, is_recording
+from evals_dagster.spec.shared_files import once
 
 
 @once

@@ -18,7 +18,8 @@ from evals_dagster.kinds.terminal.directories import read_as_it_is
 from evals_dagster.kinds.terminal.sources import Sources, Unsupported
 from evals_dagster.spec.document import Document
 from evals_dagster.spec.fields import OneOrMore, Unquoted
-from evals_dagster.spec.files import NO_FILES, Tree, read_file, read_text
+from evals_dagster.spec.file_reader import read_file, read_text
+from evals_dagster.spec.files import NO_FILES, Tree
 from evals_dagster.spec.services import MAIN, Health, Service, Source
 
 COMPOSE_FILE = "docker-compose.yaml"

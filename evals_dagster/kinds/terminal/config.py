@@ -11,7 +11,8 @@ from evals_dagster import limits
 from evals_dagster.errors import UsageError
 from evals_dagster.spec.document import Document
 from evals_dagster.spec.fields import Keyword
-from evals_dagster.spec.files import read_text, shown
+from evals_dagster.spec.file_reader import read_text
+from evals_dagster.spec.files import shown
 from evals_dagster.spec.services import MAIN
 from evals_dagster.spec.yaml_reader import KeyPath
 

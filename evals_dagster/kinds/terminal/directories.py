@@ -8,7 +8,8 @@ from pathlib import Path
 
 from evals_dagster import limits
 from evals_dagster.errors import UsageError
-from evals_dagster.spec.files import CACHES, NO_FILES, File, Layout, Tree, read_file, read_tree, shown
+from evals_dagster.spec.file_reader import read_file, read_tree
+from evals_dagster.spec.files import CACHES, NO_FILES, File, Layout, Tree, shown
 
 # What a checkout has, under either of the usual umasks.
 _USUAL_MODES = (0o644, 0o664, 0o755, 0o775)

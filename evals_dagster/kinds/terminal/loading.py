@@ -16,7 +16,8 @@ from evals_dagster.kinds.terminal.trajectory import read_history
 from evals_dagster.spec.digest import digest_of
 from evals_dagster.spec.document import Document
 from evals_dagster.spec.environment import TaskEnvironment
-from evals_dagster.spec.files import NO_FILES, Layout, Tree, read_file, read_text, shown
+from evals_dagster.spec.file_reader import read_file, read_text
+from evals_dagster.spec.files import NO_FILES, Layout, Tree, shown
 from evals_dagster.spec.services import MAIN, Health, Service, ServiceGroup, Source, TerminalSettings
 from evals_dagster.spec.task import Task
 

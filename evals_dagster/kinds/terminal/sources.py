@@ -8,7 +8,8 @@ from pathlib import Path
 from evals_dagster.errors import UsageError
 from evals_dagster.kinds.terminal.directories import read_as_it_is
 from evals_dagster.spec.digest import digest_of, short
-from evals_dagster.spec.files import Tree, read_bytes, shown
+from evals_dagster.spec.file_reader import read_bytes
+from evals_dagster.spec.files import Tree, shown
 from evals_dagster.spec.services import Source, TerminalSettings, ignored_by_docker
 
 _BASE = re.compile(r"^([ \t]*(?:FROM[ \t]+(?:--\S+[ \t]+)*|COPY\b.*?--from=))(\S+)", re.I | re.M)

@@ -9,7 +9,8 @@ from pydantic import BaseModel, ValidationError
 
 from evals_dagster.errors import UsageError
 from evals_dagster.kinds.terminal.sources import Unsupported
-from evals_dagster.spec.files import read_text, shown
+from evals_dagster.spec.file_reader import read_text
+from evals_dagster.spec.files import shown
 from evals_dagster.spec.messages import Message, ToolCall
 
 

@@ -11,7 +11,7 @@ from evals_dagster.scorers.files import files_beside
 from evals_dagster.scorers.match import Match
 from evals_dagster.spec.attachments import AttachingSpec
 from evals_dagster.spec.fields import Name
-from evals_dagster.spec.files import read_text
+from evals_dagster.spec.file_reader import read_text
 from evals_dagster.spec.task import Scorer, Task, TaskSpec
 
 

@@ -9,7 +9,8 @@ from pathlib import Path
 from evals_dagster import limits
 from evals_dagster.errors import UsageError
 from evals_dagster.spec.digest import digest_of, short
-from evals_dagster.spec.files import File, Tree, once, shown
+from evals_dagster.spec.files import File, Tree, shown
+from evals_dagster.spec.shared_files import once
 
 _REMOTE = re.compile(r"(https?|ssh|git|file)://|\w[\w.-]*@[\w.-]+:")
 _FETCH_SECONDS = 1800

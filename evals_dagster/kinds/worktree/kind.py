@@ -16,7 +16,8 @@ from evals_dagster.scorers.suite import Suite
 from evals_dagster.spec.environment import TaskEnvironment
 from evals_dagster.spec.experiment import DEFAULT_IMAGE, Container, LimitOverrides
 from evals_dagster.spec.fields import Name, field_name
-from evals_dagster.spec.files import Tree, read_bytes, read_tree
+from evals_dagster.spec.file_reader import read_bytes, read_tree
+from evals_dagster.spec.files import Tree
 from evals_dagster.spec.task import Answer, Scorer, Task
 
 

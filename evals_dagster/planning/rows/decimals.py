@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from evals_dagster.planning.rows.cell_formats import ShownNumber
-from evals_dagster.planning.rows.reading import Row
+from evals_dagster.planning.rows.row import Row
 from evals_dagster.spec.fields import JsonText, Unquoted
 from evals_dagster.spec.templates import typed
 

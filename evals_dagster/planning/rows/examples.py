@@ -7,7 +7,7 @@ from itertools import islice
 from string import ascii_uppercase
 
 from evals_dagster.errors import UsageError
-from evals_dagster.planning.rows.reading import Row
+from evals_dagster.planning.rows.row import Row
 from evals_dagster.scorers.options import letter_in, position_named
 from evals_dagster.spec.datasets import FewShot
 from evals_dagster.spec.digest import digest_of

@@ -8,7 +8,7 @@ from typing import Any
 from evals_dagster.errors import UsageError
 from evals_dagster.planning.rows import jinja
 from evals_dagster.planning.rows.decimals import with_decimal_points
-from evals_dagster.planning.rows.reading import Row, Rows
+from evals_dagster.planning.rows.row import Row, Rows
 from evals_dagster.spec.attachments import BYTES_IN_A_ROW
 from evals_dagster.spec.document import PLACE, Document
 from evals_dagster.spec.fields import JsonText, Unquoted, as_json, field_name

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from evals_dagster import limits
 from evals_dagster.errors import UsageError
-from evals_dagster.planning.rows.reading import Row
+from evals_dagster.planning.rows.row import Row
 from evals_dagster.spec.fields import JsonText, Unquoted
 from evals_dagster.spec.json_reader import NotANumber, json_text
 from evals_dagster.spec.templates import column_name

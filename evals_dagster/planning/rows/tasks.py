@@ -14,7 +14,8 @@ from evals_dagster.planning.output_schema import with_output_schema
 from evals_dagster.planning.rows.choices import with_choices, with_place_for_choices
 from evals_dagster.planning.rows.examples import Examples, names_an_option
 from evals_dagster.planning.rows.form import Form, in_row
-from evals_dagster.planning.rows.reading import Row, Rows, read_rows
+from evals_dagster.planning.rows.reading import read_rows
+from evals_dagster.planning.rows.row import Row, Rows
 from evals_dagster.planning.sampling import Draw
 from evals_dagster.scorers.labels import with_figures
 from evals_dagster.scorers.loading import with_scorers
@@ -22,7 +23,7 @@ from evals_dagster.spec.attachments import AttachingSpec, read_attachments
 from evals_dagster.spec.datasets import Choices, Dataset, FewShot, Language
 from evals_dagster.spec.document import Document
 from evals_dagster.spec.fields import Keyword, Name, Spec, field_name
-from evals_dagster.spec.files import SharedFiles, sharing
+from evals_dagster.spec.shared_files import SharedFiles, sharing
 from evals_dagster.spec.task import BLANK_LEVEL, Answer, Task, TaskSpec
 from evals_dagster.spec.templates import column_name, placeholders_in
 

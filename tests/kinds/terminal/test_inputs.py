@@ -8,7 +8,7 @@ import tarfile
 import pytest
 
 from evals_dagster.errors import UsageError
-from evals_dagster.spec.files import read_tree
+from evals_dagster.spec.file_reader import read_tree
 from tests.support.containers import Agent
 from tests.support.terminal import BASE, loaded, mirrors, played, rewarding, rewards, write_terminal
 
