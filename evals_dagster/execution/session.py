@@ -8,8 +8,9 @@ from functools import cached_property, partial
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple, TypeVar
 
-from evals_dagster.errors import InfrastructureError, UsageError
+from evals_dagster.errors import UsageError
 from evals_dagster.execution.calls import Caller
+from evals_dagster.execution.cell_budget import CellBudget
 from evals_dagster.execution.scratch import interpreter_of, run_code
 from evals_dagster.execution.stage import StageContext
 from evals_dagster.execution.turns import AttemptTurns, with_followup
@@ -23,15 +24,12 @@ from evals_dagster.scorers import grade
 from evals_dagster.scorers.base import Ask
 from evals_dagster.spec.cells import Cell, Player
 from evals_dagster.spec.digest import digest_bytes
-from evals_dagster.spec.experiment import CellLimits
 from evals_dagster.spec.files import Tree
 from evals_dagster.spec.parts import media_in_tree
 from evals_dagster.spec.task import Answer
 from evals_dagster.store.journal import Journal
 
 T = TypeVar("T")
-
-_SMALLEST_CONTEXT = 200
 
 
 class _Refused(Exception):
@@ -71,9 +69,7 @@ class CellSession:
         self._ask = ask
         self._hash = generation_hash
         self._attempts = 0
-        self._spent: list[Reply] = []
-        """The finished calls that count against the limits: whole attempts, or single turns of one."""
-        self._in_flight: set[str] = set()
+        self._budget = CellBudget(cell)
         self._caller = Caller(stage, journal, generation_hash, fingerprints=cell.fingerprints)
         self._started: list[asyncio.Task[Any]] = []
 
@@ -185,8 +181,8 @@ class CellSession:
         except _Refused as refused:
             return Reply(status=refused.args[0], error=refused.args[1], calls=0, usage=Usage.of())
         finally:
-            self._in_flight.discard(key)
-        self._spent.append(reply)
+            self._budget.in_flight.discard(key)
+        self._budget.spent.append(reply)
         return reply
 
     async def _turn_by_turn(self, asked: _AttemptSpec, player: Player) -> Reply:
@@ -198,7 +194,7 @@ class CellSession:
             asked.key,
             asked.number,
             self._stage.plan.endpoints,
-            ask_agent=partial(self._call, caller, self._within_limits, asked.number),
+            ask_agent=partial(self._call, caller, self._budget.within_limits, asked.number),
             check_answer=partial(self._check, asked.number),
             task=task,
             player=player,
@@ -228,14 +224,13 @@ class CellSession:
         return reply
 
     def _request(self, number: int, player: Player, key: str, **fields: Any) -> Request:
-        task, variant, limits = self._cell.task, self._cell.variant, self._cell.limits
+        task, variant = self._cell.task, self._cell.variant
         fields = {
             "messages": player.settings.turns_before(task),
             "tools": task.tools,
             "attachments": task.attachments,
             **fields,
         }
-        calls = sum(reply.calls for reply in self._spent) + len(self._in_flight)
         keeps = self._stage.options.keep_workspaces and task.environment
         request = Request(
             model=player.endpoint.model,
@@ -250,10 +245,10 @@ class CellSession:
             environment=task.environment,
             fixture=task.fixture,
             network=task.network,
-            timeout_seconds=self._seconds_left(),
+            timeout_seconds=self._budget.seconds_left(),
             is_timed=True,
-            max_tokens=self._tokens_left(),
-            max_calls=limits.cell_max_calls - calls,
+            max_tokens=self._budget.tokens_left(),
+            max_calls=self._budget.calls_left(),
             keep_workspace=self._stage.store.workspace(self._cell.id, number) if keeps else None,
             **fields,
         )
@@ -261,39 +256,12 @@ class CellSession:
             raise _Refused("timeout", "the cell's time was spent")
         if request.max_calls <= 0 or (request.max_tokens is not None and request.max_tokens <= 0):
             raise _Refused("budget_exhausted", "the cell's tokens or calls were spent")
-        self._in_flight.add(key)
+        self._budget.in_flight.add(key)
         return request
 
     def _as_finished_attempt(self, reply: Reply) -> Reply:
         """Marks the reply as failed if it is empty or over a limit, whichever runner gave it."""
-        return _unless_empty(self._within_limits(reply))
-
-    def _within_limits(self, reply: Reply) -> Reply:
-        # A truncated prompt still fills a context. A far lower count means that cached tokens went uncounted.
-        if reply.prompt_truncated and (counted := reply.usage.input or 0) >= _SMALLEST_CONTEXT:
-            raise InfrastructureError(
-                f"the provider counted only {counted:,} tokens of a far longer prompt, so it has cut it",
-                cause="prompt_cut",
-            )
-        if reply.status != "completed":
-            return reply
-        # Checked again, since concurrent attempts have spent tokens too.
-        if (left := self._tokens_left()) is not None and (reply.usage.total_tokens or 0) > left:
-            return reply.model_copy(
-                update={"status": "budget_exhausted", "error": "over the cell's limit of tokens"}
-            )
-        return reply
-
-    def _seconds_left(self) -> float:
-        """The cell's remaining time. If the experiment sets no timeout, a scenario's own applies to each attempt."""
-        scenario, most = self._cell.task.scenario, self._cell.limits.cell_timeout_seconds
-        if scenario and scenario.seconds and most == CellLimits().cell_timeout_seconds:
-            return scenario.seconds
-        return most - sum(reply.seconds for reply in self._spent)
-
-    def _tokens_left(self) -> int | None:
-        most = self._cell.limits.cell_max_tokens
-        return most and most - sum(reply.usage.total_tokens or 0 for reply in self._spent)
+        return _unless_empty(self._budget.within_limits(reply))
 
     def _as_attempt(self, number: int, reply: Reply) -> Attempt:
         self.replies[number] = reply
