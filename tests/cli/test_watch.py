@@ -139,5 +139,25 @@ def test_a_file_saved_before_the_run_told_of_it_counts(tmp_path):
     assert inputs.changed() == []
 
 
+def test_a_file_counts_as_saved_only_once_it_is_still(tmp_path, monkeypatch):
+    (rows := tmp_path / "rows.jsonl").write_text("old")
+    inputs, clock = Inputs([rows]), [0.0]
+    monkeypatch.setattr(time, "monotonic", lambda: clock[0])
+
+    def saved_after(seconds):
+        clock[0] += seconds
+        return inputs.saved()
+
+    rows.write_text("")
+    assert saved_after(0) == saved_after(1) == [] and inputs.is_saving
+    for lines in range(1, 20):  # A slow program writes it, and each part would parse.
+        rows.write_text('{"n": 1}\n' * lines)
+        assert saved_after(0) == saved_after(0.2) == []
+    assert saved_after(0.2) == [rows]
+    inputs.mark()
+    rows.unlink()
+    assert saved_after(0) == saved_after(1) == [] and saved_after(1.1) == [rows]
+
+
 def test_it_refuses_to_pay_for_everything_at_each_save(project):
     assert "leave one out" in project("all", "--watch", "--rerun", code=2).err

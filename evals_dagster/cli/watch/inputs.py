@@ -9,6 +9,10 @@ from watchfiles import Change, DefaultFilter
 
 _IS_NO_EDITORS_FILE = DefaultFilter()
 _UNKNOWN = object()
+_STILL_SECONDS = 0.3
+"""A save has ended once no file has changed for this long. Half a file may parse, and would be paid for."""
+_STILL_SECONDS_IF_EMPTY = 2
+"""Editors empty a file, or move it away, before they write it."""
 
 
 class Inputs:
@@ -22,6 +26,8 @@ class Inputs:
     def mark(self) -> None:
         """Notes the state of the files. Call it just before a run starts."""
         self._marked_at = time.time()
+        self._changes: dict[Path, object] = {}
+        self._still_since = 0.0
         self._states = {path: _state(path) for path in self._states}
 
     def add(self, paths: Iterable[Path]) -> None:
@@ -35,6 +41,18 @@ class Inputs:
     def changed(self) -> list[Path]:
         return sorted(path for path, state in self._states.items() if _state(path) != state)
 
+    def saved(self) -> list[Path]:
+        """The changed files, once all are still. While `is_saving`, ask again."""
+        changes, now = {path: _state(path) for path in self.changed()}, time.monotonic()
+        if changes != self._changes:
+            self._changes, self._still_since = changes, now
+        wait = _STILL_SECONDS_IF_EMPTY if any(map(_is_empty, changes)) else _STILL_SECONDS
+        return list(changes) if now >= self._still_since + wait else []
+
+    @property
+    def is_saving(self) -> bool:
+        return bool(self._changes)
+
     def directories(self) -> set[Path]:
         """The directories to watch. Files cannot be watched, since editors replace them by renaming."""
         paths = {*self._states, *(path.resolve() for path in self._states if path.is_symlink())}
@@ -47,8 +65,7 @@ class Inputs:
         return False
 
 
-def is_half_written(path: Path) -> bool:
-    """Editors empty a file, or move it away, before they write it. An empty prompt would be run and paid for."""
+def _is_empty(path: Path) -> bool:
     try:
         return path.stat().st_size == 0
     except OSError:

@@ -3,7 +3,6 @@
 import asyncio
 import multiprocessing
 import os
-import time
 from contextlib import AsyncExitStack, aclosing, suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -14,7 +13,7 @@ from watchfiles import awatch
 
 from evals_dagster.analysis.wording import listed
 from evals_dagster.cli import collector
-from evals_dagster.cli.watch.inputs import Inputs, is_half_written
+from evals_dagster.cli.watch.inputs import Inputs
 from evals_dagster.errors import UsageError
 from evals_dagster.planning.discovery import experiment_file
 from evals_dagster.printable import printable
@@ -27,10 +26,7 @@ from evals_dagster.spec.names import checked_run_id
 from evals_dagster.viewer.app import serving
 from evals_dagster.web.view_address import running_view
 
-_QUIET_MS = 50
-"""A save has ended once nothing has been written for this long."""
-_LONGEST_SAVE_MS = 1_000
-_SECONDS_FOR_AN_EMPTY_FILE = 2
+_POLL_MS = 50
 _PROCESSES = multiprocessing.get_context("forkserver")
 
 
@@ -75,31 +71,26 @@ def _page_of(path: Path, run_id: str) -> str:
 
 
 async def _next_save(inputs: Inputs, run: "_Run") -> list[Path]:
-    empty_since = None
     while True:
         directories, has_looked = inputs.directories(), False
         events = awatch(
             *directories,
             watch_filter=None,
             recursive=False,
-            step=_QUIET_MS,
-            debounce=_LONGEST_SAVE_MS,
-            rust_timeout=_QUIET_MS,
+            step=_POLL_MS,
+            debounce=_POLL_MS,
+            rust_timeout=_POLL_MS,
             yield_on_timeout=True,
         )
         with suppress(FileNotFoundError):  # A directory has just been removed.
             async with aclosing(events):
                 async for event in events:
                     # The first look finds what was saved before the directories were watched.
-                    if not (run.has_news() or event or empty_since or not has_looked):
+                    if not (run.has_news() or event or inputs.is_saving or not has_looked):
                         continue
-                    changed, has_looked = inputs.changed(), True
-                    is_waiting = any(map(is_half_written, changed))
-                    empty_since = (empty_since or time.monotonic()) if is_waiting else None
-                    if changed and not (
-                        empty_since and time.monotonic() < empty_since + _SECONDS_FOR_AN_EMPTY_FILE
-                    ):
-                        return changed
+                    has_looked = True
+                    if saved := inputs.saved():
+                        return saved
                     if inputs.directories() != directories:
                         break
 
