@@ -243,6 +243,12 @@ def _only_adding_cells(overrides: Overrides, written: Experiment) -> Overrides:
     )
 
 
+def format_option(subject: str, *others: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Adds --format, which is a table or one of `others`, and passes it as `form`."""
+    choices, help = click.Choice(["table", *others]), f"How to print {subject}."
+    return click.option("--format", "form", type=choices, default="table", show_default=True, help=help)
+
+
 as_run_option = click.option(
     "--as-run",
     is_flag=True,

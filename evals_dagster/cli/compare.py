@@ -2,7 +2,7 @@
 
 import click
 
-from evals_dagster.cli.arguments import Target, takes_experiment
+from evals_dagster.cli.arguments import Target, format_option, takes_experiment
 from evals_dagster.cli.runs import warn
 from evals_dagster.errors import UsageError
 from evals_dagster.store.versions import previous_version
@@ -13,14 +13,7 @@ from evals_dagster.store.versions import previous_version
 @click.argument("baseline", required=False)
 @click.argument("candidate", required=False)
 @click.option("--previous", is_flag=True, help="Compare the run with its own version before the last edit.")
-@click.option(
-    "--format",
-    "form",
-    type=click.Choice(["table", "markdown", "json"]),
-    default="table",
-    show_default=True,
-    help="How to print the comparison.",
-)
+@format_option("the comparison", "markdown", "json")
 def compare(target: Target, baseline: str | None, candidate: str | None, previous: bool, form: str) -> None:
     """Compare CANDIDATE with BASELINE: paired differences, the prompt's diff, and which tasks got worse or better.
 

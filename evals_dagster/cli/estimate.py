@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from evals_dagster.cli.arguments import Target, reuse_option, sandbox_option, takes_experiment
+from evals_dagster.cli.arguments import Target, format_option, reuse_option, sandbox_option, takes_experiment
 from evals_dagster.planning.forecast import forecast
 from evals_dagster.printable import duration
 from evals_dagster.spec.digest import digest_of
@@ -34,14 +34,7 @@ _PILOT_TASKS = 10
 )
 @reuse_option
 @sandbox_option
-@click.option(
-    "--format",
-    "form",
-    type=click.Choice(["table", "json"]),
-    default="table",
-    show_default=True,
-    help="How to print the forecast.",
-)
+@format_option("the forecast", "json")
 def estimate(target: Target, pilot: int | None, reuse: list[str], sandbox: str, form: str) -> None:
     """Forecast the tokens, dollars and time that the rest of the run needs, and how small a difference it can detect.
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 from pydantic import TypeAdapter
 
-from evals_dagster.cli.arguments import plan_named
+from evals_dagster.cli.arguments import format_option, plan_named
 from evals_dagster.errors import UsageError, suggest
 from evals_dagster.printable import printable_lines
 from evals_dagster.project import Project
@@ -28,14 +28,7 @@ from evals_dagster.store.run_store import RunStore
     show_default=True,
     help="List only the latest N runs.",
 )
-@click.option(
-    "--format",
-    "form",
-    type=click.Choice(["table", "json"]),
-    default="table",
-    show_default=True,
-    help="How to print the list.",
-)
+@format_option("the list", "json")
 @click.option(
     "--html",
     type=click.Path(dir_okay=False, path_type=Path),

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from itertools import count
 
 from evals_dagster.environments.base import ContainerEngine, Environment
@@ -12,7 +12,7 @@ from evals_dagster.environments.container import ContainerHandle
 from evals_dagster.environments.errors import Stopped
 from evals_dagster.environments.specs import IDLE, AgentProgram, ContainerSpec, EnvironmentSpec, ImageInfo
 from evals_dagster.errors import InfrastructureError
-from evals_dagster.spec.services import MAIN, Health, Service, ServiceGroup
+from evals_dagster.spec.services import MAIN, ContainerSettings, Health, Service, ServiceGroup
 
 _PROCESSES = 4096
 _JOB_SECONDS = 600
@@ -63,21 +63,10 @@ async def open_services(
 
 def _container(service: Service, image: ImageInfo, program: AgentProgram | None) -> ContainerSpec:
     is_main = service.name == MAIN
+    settings = {each.name: getattr(service, each.name) for each in fields(ContainerSettings)}
+    settings["command"] = service.command or (IDLE if is_main else None)
     return ContainerSpec(
-        image,
-        service.name,
-        aliases=service.aliases,
-        entrypoint=service.entrypoint,
-        command=service.command or (IDLE if is_main else None),
-        env=service.env,
-        user=service.user,
-        workdir=service.workdir,
-        memory_mb=service.memory_mb,
-        shared_memory_mb=service.shared_memory_mb,
-        cpus=service.cpus,
-        processes=_PROCESSES,
-        volumes=service.volumes,
-        program=program if is_main else None,
+        image, service.name, processes=_PROCESSES, program=program if is_main else None, **settings
     )
 
 

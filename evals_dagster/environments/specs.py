@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from evals_dagster.spec.services import MAIN, Health
+from evals_dagster.spec.services import MAIN, ContainerSettings, Health
 
 AGENT_CONTAINERFILE = Path(__file__).parent / "image" / "Containerfile"
 ROOT = "0"
@@ -57,23 +57,10 @@ class AgentProgram:
 
 
 @dataclass(frozen=True)
-class ContainerSpec:
-    """Whatever is None is left to the image, or has no limit."""
-
+class ContainerSpec(ContainerSettings):
     image: ImageInfo
     name: str = MAIN
-    aliases: tuple[str, ...] = ()
-    entrypoint: tuple[str, ...] | None = None
-    command: tuple[str, ...] | None = None
-    env: Mapping[str, str] = field(default_factory=dict)
-    user: str | None = None
-    workdir: str | None = None
-    memory_mb: int | None = None
-    shared_memory_mb: int | None = None
-    cpus: float | None = None
     processes: int | None = None
-    volumes: Mapping[str, str] = field(default_factory=dict)
-    """By path, the name of a volume that the environment's containers share."""
     program: AgentProgram | None = None
     is_locked_down: bool = False
     """It runs as nobody, with no capability and a read-only root, and is driven through `attach` alone."""

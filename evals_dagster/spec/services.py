@@ -71,10 +71,10 @@ class Health:
         return cls(tuple(command), tries, float(patience_seconds), float(try_seconds))
 
 
-@dataclass(frozen=True)
-class Service:
-    name: str
-    image: Source
+@dataclass(frozen=True, kw_only=True)
+class ContainerSettings:
+    """Whatever is None is left to the image, or has no limit."""
+
     entrypoint: tuple[str, ...] | None = None
     command: tuple[str, ...] | None = None
     env: Mapping[str, str] = field(default_factory=dict)
@@ -85,7 +85,13 @@ class Service:
     cpus: float | None = None
     aliases: tuple[str, ...] = ()
     volumes: Mapping[str, str] = field(default_factory=dict)
-    """By path, the name of a volume that lasts for one attempt."""
+    """By path, the name of a volume that an attempt's containers share."""
+
+
+@dataclass(frozen=True)
+class Service(ContainerSettings):
+    name: str
+    image: Source
     files: Tree = NO_FILES
     """By their path from the root, copied in before it starts."""
     health: Health | None = None
