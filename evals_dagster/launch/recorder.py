@@ -1,6 +1,7 @@
 """Follows the events of a command's engine, and records each stage as a run of the asset that the UI would run."""
 
 import gc
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -18,6 +19,9 @@ from evals_dagster.project import Project
 from evals_dagster.resources import DockerResource, RunResource
 from evals_dagster.resources.internals import INDEX_SHARD_NAME, SqliteEventLogStorage
 from evals_dagster.resources.liveness import on_terminate
+from evals_dagster.store.base import StoreUnavailable
+from evals_dagster.store.locations import longest_outage_seconds
+from evals_dagster.store.run_store import RunStore
 
 _MANY_PARTITIONS = 2000
 
@@ -34,6 +38,7 @@ def record(project: Project, feed: Feed) -> Path | None:
                 graph, runs = Graph(message.outline), InProcess(instance, project, message.location)
                 run = RunResource.of(message.run_id, message.options)
                 docker = DockerResource(base_url=message.options.container_url)
+                wait_for_store(run.store(message.outline.id))
             elif isinstance(message, StageStarted) and not feed.is_superseded(message):
                 with suppress(StageFailed, KeyboardInterrupt):  # The command has told the user.
                     launch_stage(runs, graph, run, docker, message, _Follower(feed, message))
@@ -42,6 +47,18 @@ def record(project: Project, feed: Feed) -> Path | None:
         storage = instance.event_log_storage
         is_sqlite = isinstance(storage, SqliteEventLogStorage)
         return Path(storage.path_for_shard(INDEX_SHARD_NAME)) if is_sqlite else None  # type: ignore[attr-defined]
+
+
+def wait_for_store(store: RunStore) -> None:
+    """A first request soon gives up, as the address may be wrong. But the command has reached this one."""
+    began = time.monotonic()
+    while True:
+        try:
+            store.has("cells")
+            return
+        except StoreUnavailable:
+            if time.monotonic() > began + longest_outage_seconds():
+                raise
 
 
 class _Follower:

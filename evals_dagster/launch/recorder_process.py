@@ -133,11 +133,9 @@ def _main(file: int) -> None:
     with _unimportable("rich", "pygments"):
         from evals_dagster.launch.feed import FileFeed
         from evals_dagster.launch.recorder import record
-        from evals_dagster.store.locations import KNOWN_TO_ANSWER
 
     if not os.read(0, 1):
         return
-    KNOWN_TO_ANSWER.set()
     gc.freeze()
     gc.set_threshold(10_000, 5, 20)
     gc.enable()

@@ -2,7 +2,6 @@
 
 import os
 import re
-import threading
 from pathlib import Path
 
 from evals_dagster import extras
@@ -15,10 +14,8 @@ from evals_dagster.store.directory import DirectoryStore
 STORE_VARIABLE = "EVALS_STORE"
 LEASE_VARIABLE = "EVALS_LEASE_SECONDS"
 _DEFAULT_LEASE_SECONDS = 30
+_LEASES_IN_AN_OUTAGE = 4
 _URL = re.compile(r"(?i:(s3|gs|az))://([\w.-]+)((?:/+[^/\\?#%\s]+)*)/*")
-
-KNOWN_TO_ANSWER = threading.Event()
-"""Set in a process that follows a command, which has reached the bucket. Silence then means an outage."""
 
 
 def open_run(runs: Path, experiment: str, run_id: str) -> Store:
@@ -49,6 +46,11 @@ def lease_seconds() -> int:
     if not given.isdecimal() or int(given) < 1:
         raise UsageError(f'{LEASE_VARIABLE} is "{given}"; give a whole number of seconds, such as 30')
     return int(given)
+
+
+def longest_outage_seconds() -> int:
+    """How long to wait for a bucket whose address is known to be right."""
+    return _LEASES_IN_AN_OUTAGE * lease_seconds()
 
 
 def is_url(address: str) -> bool:

@@ -15,9 +15,8 @@ from obstore.store import ObjectStore, from_url
 
 from evals_dagster.errors import UsageError
 from evals_dagster.store.base import StoreRefused, StoreUnavailable
-from evals_dagster.store.locations import KNOWN_TO_ANSWER, LEASE_VARIABLE, lease_seconds
+from evals_dagster.store.locations import LEASE_VARIABLE, lease_seconds, longest_outage_seconds
 
-_LEASES_OF_PATIENCE = 4
 _FIRST_PATIENCE_SECONDS = 5
 _PART_BYTES = 2**24
 _KEY_VARIABLES = (
@@ -45,10 +44,10 @@ class Objects:
         parts, settings = urlsplit(url), settings_here()
         self.url, self._bucket, self._prefix = url, parts.netloc, parts.path.lstrip("/")
         self._client = _client(f"{parts.scheme}://{parts.netloc}", settings)
-        self.lease_seconds = lease_seconds()
+        self.lease_seconds, self._outage_seconds = lease_seconds(), longest_outage_seconds()
         self.troubled_at = 0.0
         """When a request last failed or dragged. Others may then have been unable to renew their leases."""
-        self._has_answered = KNOWN_TO_ANSWER.is_set()
+        self._has_answered = False
 
     def get(self, name: str, start: int | None = None, length: int | None = None) -> bytes | None:
         def read() -> bytes:
@@ -98,7 +97,7 @@ class Objects:
 
     def _request(self, send: Callable[[], T]) -> T:
         # A wrong address should be named soon, and a restart of the store sat out.
-        patience = _LEASES_OF_PATIENCE * self.lease_seconds if self._has_answered else _FIRST_PATIENCE_SECONDS
+        patience = self._outage_seconds if self._has_answered else _FIRST_PATIENCE_SECONDS
         waited, pause = 0.0, 0.1
         while True:
             began = time.time()

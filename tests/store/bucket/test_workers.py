@@ -7,6 +7,7 @@ from collections import Counter
 
 import pytest
 
+from evals_dagster.launch.recorder import wait_for_store
 from evals_dagster.store.base import StoreUnavailable, find
 from evals_dagster.store.bucket import objects
 from evals_dagster.store.evidence import Evidence
@@ -74,18 +75,17 @@ def own_minio(tmp_path):
 
 
 @pytest.mark.system
-def test_a_recorder_that_starts_in_an_outage_waits_for_the_store(own_minio, monkeypatch):
+def test_a_recorder_that_starts_in_an_outage_waits_for_the_store(own_minio, monkeypatch, tmp_path):
     for name, value in own_minio.variables().items():
         monkeypatch.setenv(name, value)
     url = own_minio.variables()["EVALS_STORE"]
     monkeypatch.setattr(objects, "_FIRST_PATIENCE_SECONDS", 0)
-    monkeypatch.setattr(objects, "KNOWN_TO_ANSWER", threading.Event())
     own_minio.stop()
     with pytest.raises(StoreUnavailable):
         objects.Objects(url).get("absent")
-    objects.KNOWN_TO_ANSWER.set()
     (restart := threading.Timer(0.5, own_minio.start)).start()
-    assert objects.Objects(url).get("absent") is None
+    wait_for_store(store := RunStore.at(tmp_path, "exp", "default"))
+    assert store.files.get("absent") is None
     restart.join()
 
 
