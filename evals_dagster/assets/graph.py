@@ -20,8 +20,6 @@ RETRY_TAG = "evals/retry"
 PROGRESS_TAG = "evals/progress"
 PASS_RATES_TAG = "evals/passed_so_far"
 LAUNCHED_BY_TAG = "evals/launched_by"
-# Dagster otherwise notes every partition of a run's range as planned, and shows all that get no record as failed.
-UNPLANNED_TAG = "dagster/defer_asset_events"
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any
 import dagster as dg
 
 from evals_dagster.assets import metadata
-from evals_dagster.assets.graph import UNPLANNED_TAG, Graph
+from evals_dagster.assets.graph import Graph
 from evals_dagster.assets.inputs import (
     CODE_VERSION,
     DATA_VERSION,
@@ -33,7 +33,7 @@ from evals_dagster.engine.events import (
 )
 from evals_dagster.engine.versions import version_of
 from evals_dagster.resources import RunResource
-from evals_dagster.resources.internals import EventBatch, record_outputs
+from evals_dagster.resources.internals import UNPLANNED_TAG, EventBatch, plan_late
 from evals_dagster.store.run_store import RunStore
 
 _INPUT_VERSION = "dagster/input_data_version/"
@@ -83,11 +83,8 @@ def record_whole(
     for event in events:
         if isinstance(event, StageStarted):
             # Only now may a failure turn the asset red: a mistyped run id is refused before this.
-            if key in context.selected_asset_keys and UNPLANNED_TAG in context.run.tags:
-                batch = EventBatch(context)
-                batch.planned(key, None)
-                batch.flush()
-                record_outputs(context, UNPLANNED_TAG)
+            if key in context.selected_asset_keys:
+                plan_late(context, key)
         elif isinstance(event, Made) and key in context.selected_asset_keys:
             shown = metadata.of_whole(graph.outline, store, stage, event.facts or {})
             yield dg.MaterializeResult(

@@ -6,11 +6,11 @@ from typing import Any
 
 import dagster as dg
 
-from evals_dagster.assets.graph import EXPERIMENT_TAG, UNPLANNED_TAG, Graph
+from evals_dagster.assets.graph import EXPERIMENT_TAG, Graph
 from evals_dagster.assets.recorder import record_partitions, record_whole
 from evals_dagster.engine.events import NOTHING, Event, Stage
 from evals_dagster.resources import RunResource
-from evals_dagster.resources.internals import BackfillPolicyType
+from evals_dagster.resources.internals import UNPLANNED_TAG, BackfillPolicyType
 
 EventSource = Callable[[Stage, dg.AssetExecutionContext], AbstractContextManager[Iterator[Event]]]
 """An engine that the asset runs itself, or the engine of a command that it follows."""

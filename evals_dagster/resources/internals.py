@@ -38,10 +38,14 @@ from dagster._core.storage.runs import SqliteRunStorage
 from dagster._core.storage.schedules import SqliteScheduleStorage
 from dagster._core.storage.sqlite import SQLITE_BUSY_TIMEOUT_SECONDS
 
+# Without it, Dagster plans every partition of a run's range, and shows all that get no record as failed.
+from dagster._core.storage.tags import EXTERNALLY_MANAGED_ASSETS_TAG as UNPLANNED_TAG
+
 __all__ = [
     "ASSET_EVENTS",
     "INDEX_SHARD_NAME",
     "SQLITE_BUSY_TIMEOUT_SECONDS",
+    "UNPLANNED_TAG",
     "BackfillPolicyType",
     "BulkActionStatus",
     "BulkActionsFilter",
@@ -58,7 +62,7 @@ __all__ = [
     "giving_origin",
     "instance_for_recording",
     "omit_on_reexecution",
-    "record_outputs",
+    "plan_late",
     "ui_workspace",
 ]
 
@@ -77,12 +81,15 @@ def giving_origin(instance: dg.DagsterInstance, location: str, job: str) -> dg.D
     return view
 
 
-def record_outputs(context: dg.AssetExecutionContext, unplanned_tag: str) -> None:
-    """Under the tag that stops Dagster from planning a run's assets, it also records none of their outputs.
+def plan_late(context: dg.AssetExecutionContext, key: dg.AssetKey) -> None:
+    """Plans the asset of a run with UNPLANNED_TAG, which from here on is an ordinary run.
 
-    It reads the tag from the step's copy of the run, so taking it off that copy brings the records back.
+    Dagster records no output under that tag. It reads it from the step's copy of the run, so it is taken off there.
     """
-    cast(dict[str, str], context.run.tags).pop(unplanned_tag)
+    if cast(dict[str, str], context.run.tags).pop(UNPLANNED_TAG, None):
+        batch = EventBatch(context)
+        batch.planned(key, None)
+        batch.flush()
 
 
 def omit_on_reexecution(instance: dg.DagsterInstance, tags: Collection[str]) -> None:
