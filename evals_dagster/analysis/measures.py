@@ -2,18 +2,20 @@
 
 import sys
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence, Set
 from functools import lru_cache
 from itertools import islice
+from typing import TypeVar
 
 import pandas as pd
 
-from evals_dagster.records import Measure
+from evals_dagster.records import Measure, Outcome
 from evals_dagster.spec.task import Task
 from evals_dagster.stats.readings import Readings
 from evals_dagster.stats.records import SPENT, Variant, VariantEntry
 from evals_dagster.store.entries import Stored
 
+H = TypeVar("H", bound=Hashable)
 CellMetrics = dict[str, dict[str, Measure]]
 """By cell id and name."""
 Metrics = Mapping[str, Mapping[Variant, Readings]]
@@ -58,18 +60,26 @@ def leading_metric(tasks: Sequence[Task], names: Collection[str]) -> str | None:
     return next(of_scorers, min(given, default=None))
 
 
+@lru_cache(maxsize=1024, typed=True)
+def _one_copy(value: H) -> H:
+    """Most tasks have the same few scorers and scores, and then take no memory for them."""
+    return value
+
+
 def _scorers_by_task(tasks: Iterable[Task]) -> dict[str, object]:
-    return {task.id: tuple((each.name, each.type) for each in task.all_scorers) for task in tasks}
+    return {
+        task.id: _one_copy(tuple([(each.name, each.type) for each in task.all_scorers])) for task in tasks
+    }
 
 
-def scores_due(tasks: Iterable[Task], results: Collection[Stored]) -> dict[str, set[str]]:
+def scores_due(tasks: Iterable[Task], results: Collection[Stored]) -> dict[str, Set[str]]:
     """By task, the scores that any answer got there or, if none got any, on tasks with the same scorers."""
     scorers = _scorers_by_task(tasks)
-    given: dict[str, set[str]] = defaultdict(set)
+    given: dict[str, frozenset[str]] = defaultdict(frozenset)
     alike: dict[object, set[str]] = defaultdict(set)
     for result in results:
         task = result.experiment.task_id
-        given[task].update(result.outcome.scores)
+        given[task] = _one_copy(given[task].union(result.outcome.scores))
         alike[scorers.get(task)].update(result.outcome.scores)
     return {task: names or alike[scorers.get(task)] for task, names in given.items()}
 
@@ -86,17 +96,23 @@ def scorers_metrics(tasks: Collection[Task], results: Collection[Stored]) -> Cel
     # For these, 0 is not the worst.
     others = {name for r in results for name, each in r.outcome.metrics.items() if each.better != "higher"}
     found = {}
+    # Cells that share an outcome share their metrics.
+    known: dict[tuple[object, ...], dict[str, Measure]] = {}
     for result in (each for each in results if each.outcome.status != "invalid"):
         outcome, task = result.outcome, result.experiment.task_id
         unearned = sorted(due[task] - others) if outcome.status == "fail" else []
-        metrics = dict.fromkeys(unearned, _NOTHING_EARNED) | outcome.metrics
-        for name, score in outcome.scores.items():
-            if name not in outcome.metrics and score.max > 0:
-                metrics[name] = _share(score.value / score.max)
-        found[result.cell_id] = {
-            f"scorer.{name}" if name in SPENT else name: each for name, each in metrics.items()
-        }
+        if (key := (id(outcome), *unearned)) not in known:
+            known[key] = _metrics_of(outcome, unearned)
+        found[result.cell_id] = known[key]
     return found
+
+
+def _metrics_of(outcome: Outcome, unearned: Iterable[str]) -> dict[str, Measure]:
+    metrics = dict.fromkeys(unearned, _NOTHING_EARNED) | outcome.metrics
+    for name, score in outcome.scores.items():
+        if name not in outcome.metrics and score.max > 0:
+            metrics[name] = _share(score.value / score.max)
+    return {f"scorer.{name}" if name in SPENT else name: each for name, each in metrics.items()}
 
 
 def metrics_due_to_invalid(

@@ -1,7 +1,7 @@
 """Each variant's own figures."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
 from statistics import fmean
 
 from evals_dagster.analysis.measures import Metrics, is_refusal, scores_due, variant_of
@@ -39,14 +39,14 @@ def variant_entries(
         )
 
 
-def _mean_scores(results: Iterable[Stored], due: Mapping[str, set[str]]) -> dict[str, float]:
+def _mean_scores(results: Iterable[Stored], due: Mapping[str, Set[str]]) -> dict[str, float]:
     """Partial credit, averaged within a task first. A cell without a score that is due has 0 of it."""
     by_task, shares = defaultdict(list), defaultdict(list)
     for result in results:
         by_task[result.experiment.task_id].append(result.outcome)
     for task, trials in by_task.items():
-        unearned = due.get(task, set()) if any(each.status == "fail" for each in trials) else set()
-        for name in unearned.union(*(each.scores for each in trials)):
+        unearned = due.get(task, ()) if any(each.status == "fail" for each in trials) else ()
+        for name in set(unearned).union(*(each.scores for each in trials)):
             earned = (s.value / s.max for each in trials if (s := each.scores.get(name)) and s.max > 0)
             shares[name].append(sum(earned) / len(trials))
     return {name: fmean(shares[name]) for name in sorted(shares)}

@@ -1,7 +1,7 @@
 """What each cell opens to in report.html, within a budget of characters."""
 
 from bisect import bisect_left
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,6 +17,7 @@ from evals_dagster.report.cell_blocks import (
     task_blocks,
     transcript_blocks,
 )
+from evals_dagster.report.standalone import DataList
 from evals_dagster.store.entries import Stored
 from evals_dagster.store.evidence import Evidence
 from evals_dagster.store.run_store import GRADE, PATCH
@@ -33,6 +34,7 @@ _LEAST_ROOM, _MOST_ROOM = 200, 10_000
 _ROOM_FOR_ANSWERS = 6
 """An answer or the task gets this many times the room of a text in a transcript."""
 _LONGEST = _MOST_ROOM * _ROOM_FOR_ANSWERS
+_GRADES_HELD = 4096
 _CUT = "[... cut from this report; the run's files hold all of it ...]"
 
 
@@ -61,13 +63,13 @@ class _Texts:
 
     def within(self, budget: int) -> list[str]:
         """The longest are cut first, all to the same room."""
-        sizes = list(zip(map(len, self._numbers), self._weights, strict=True))
+        if sum(map(len, self._numbers)) <= budget:
+            return list(self._numbers)
+        sizes = Counter(zip(map(len, self._numbers), self._weights, strict=True)).items()
 
         def is_over(room: int) -> bool:
-            return sum(min(length, room * weight) for length, weight in sizes) > budget
+            return sum(min(length, room * weight) * n for (length, weight), n in sizes) > budget
 
-        if sum(length for length, _ in sizes) <= budget:
-            return list(self._numbers)
         room = _LEAST_ROOM + bisect_left(range(_LEAST_ROOM + 1, _MOST_ROOM), True, key=is_over)
         return [_cut(text, room * weight) for text, weight in zip(self._numbers, self._weights, strict=True)]
 
@@ -82,40 +84,55 @@ def _cut(text: str, length: int) -> str:
 def details(evidence: Evidence) -> dict[str, Any]:
     """Tasks and cells are in the plan's order, and every text is a number into `texts`."""
     texts, plan = _Texts(), evidence.plan
-    cells: list[list[list[int]] | None] = []
+    cells = DataList(_cells(evidence, texts))
+    tasks = DataList(texts.blocks(task_blocks(task), _ROOM_FOR_ANSWERS) for task in plan.tasks)
+    votes = DataList(_votes(evidence, texts))
+    kept = texts.within(min(max(len(plan.cells) * _BUDGET_FOR_A_CELL, _LEAST_BUDGET), _MOST_BUDGET))
+    cut = sum(_CUT in text for text in kept)
+    views, no_room = _views(evidence)
+    shortened = f"The middle of {count(cut, 'long text')} is left out, to keep this page small." * (cut > 0)
+    left_out = f"{shortened} {no_room}".strip()
+    return {
+        "tasks": tasks,
+        "cells": cells,
+        "votes": votes,
+        **views,
+        "texts": DataList(kept),
+        "left_out": left_out,
+    }
+
+
+def _cells(evidence: Evidence, texts: _Texts) -> Iterator[list[list[int]] | None]:
     # By the file's digest: most cells share theirs with many others, so few need reading.
-    grades: dict[str | None, list[int]] = {None: []}
+    grades: dict[str | None, list[int]] = {}
     explanations = defaultdict(list)
     for each in evidence.explanations:
         explanations[each.cell_id].append(each)
-    for cell_id, cell in plan.cells.items():
+    for cell_id, cell in evidence.plan.cells.items():
         if (result := evidence.outputs.get(cell_id)) is None:
-            cells.append(None)
+            yield None
             continue
         steps = transcript_blocks(evidence.store.transcript(cell_id))
         outcome = outcome_blocks(cell.task, result, evidence.store.answer(result))
         # A stub's answer fails its check, which says nothing of any model.
         digest = result.artifacts.get(GRADE) if cell_id in evidence.results and not result.run.stub else None
-        if digest not in grades:
-            grades[digest] = texts.blocks(grade_blocks(evidence.store.grade(result)), _ROOM_FOR_ANSWERS)
-        graded = grades[digest] + texts.blocks(finding_blocks(explanations.get(cell_id, [])))
-        cells.append([texts.blocks(outcome, _ROOM_FOR_ANSWERS), graded, texts.blocks(steps)])
-    position = {cell_id: index for index, cell_id in enumerate(plan.cells)}
+        if (graded := grades.get(digest) if digest else []) is None:
+            graded = texts.blocks(grade_blocks(evidence.store.grade(result)), _ROOM_FOR_ANSWERS)
+            if len(grades) < _GRADES_HELD:
+                grades[digest] = graded
+        graded = graded + texts.blocks(finding_blocks(explanations.get(cell_id, [])))
+        yield [texts.blocks(outcome, _ROOM_FOR_ANSWERS), graded, texts.blocks(steps)]
+
+
+def _votes(evidence: Evidence, texts: _Texts) -> Iterator[list[object]]:
     preferences = sorted(evidence.preferences, key=lambda given: (given.rater.id, given.pair_id))
     given: list[Verdict | Preference] = [*evidence.verdicts, *preferences]
-    found = {
-        "tasks": [texts.blocks(task_blocks(task), _ROOM_FOR_ANSWERS) for task in plan.tasks],
-        "cells": cells,
-        "votes": [
-            [position[vote.comparison.left], position[vote.comparison.right], *_vote(vote, texts)]
-            for vote in given
-        ],
-    }
-    kept = texts.within(min(max(len(cells) * _BUDGET_FOR_A_CELL, _LEAST_BUDGET), _MOST_BUDGET))
-    cut = sum(_CUT in text for text in kept)
-    views, no_room = _views(evidence)
-    shortened = f"The middle of {count(cut, 'long text')} is left out, to keep this page small." * (cut > 0)
-    return found | views | {"texts": kept, "left_out": f"{shortened} {no_room}".strip()}
+    position = {cell_id: index for index, cell_id in enumerate(evidence.plan.cells)} if given else {}
+    for vote in given:
+        rater, overall, metrics, reasons = shown_vote(vote)
+        numbered = [(first, pick, texts.number(text)) for first, pick, text in reasons]
+        places = position[vote.comparison.left], position[vote.comparison.right]
+        yield [*places, texts.number(rater), overall, texts.number(metrics), numbered]
 
 
 def _views(evidence: Evidence) -> tuple[dict[str, Any], str]:
@@ -145,9 +162,3 @@ def _views(evidence: Evidence) -> tuple[dict[str, Any], str]:
 def _diff(evidence: Evidence, result: Stored) -> View:
     patch = (evidence.store.artifact(result, PATCH) or b"").decode(errors="replace").encode()
     return [Diff(_cut(readable(patch), _LONGEST), title="Diff")]
-
-
-def _vote(vote: Verdict | Preference, texts: _Texts) -> list[object]:
-    rater, overall, metrics, reasons = shown_vote(vote)
-    numbered = [(first, pick, texts.number(text)) for first, pick, text in reasons]
-    return [texts.number(rater), overall, texts.number(metrics), numbered]

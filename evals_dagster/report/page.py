@@ -1,5 +1,6 @@
 """report.html: one file that loads nothing, and runs no script but its own."""
 
+import io
 from collections import defaultdict
 from collections.abc import Container
 from typing import Any
@@ -13,7 +14,7 @@ from evals_dagster.report.details import details
 from evals_dagster.report.model import Reduction
 from evals_dagster.report.plots import plots
 from evals_dagster.report.sections import opening_table, result_sections
-from evals_dagster.report.standalone import data_script, self_contained
+from evals_dagster.report.standalone import DataList, data_pieces, self_contained
 from evals_dagster.store.evidence import Evidence
 
 _SCRIPTS = (
@@ -29,8 +30,8 @@ LISTED_ROWS = 500
 
 
 def render_page(evidence: Evidence, reduction: Reduction) -> bytes:
-    summary, held = data_script(_summary(evidence, reduction)), details(evidence)
-    left_out, details_script = held.pop("left_out"), data_script(held)
+    summary, held = data_pieces(_summary(evidence, reduction)), details(evidence)
+    left_out, detail_pieces = held.pop("left_out"), data_pieces(held)
     del held
     # Jinja keeps what a template with macros was given until the next garbage collection. So it gets no
     # cells, and gets the data as iterators, which let go of it.
@@ -42,11 +43,13 @@ def render_page(evidence: Evidence, reduction: Reduction) -> bytes:
         results=result_sections(reduction),
         closing=closing_sections(reduction, LISTED_ROWS),
         left_out=left_out,
-        summary=iter([summary]),
-        details=iter([details_script]),
+        summary=summary,
+        details=detail_pieces,
     )
     # As one string, a single emoji would make the whole page take four bytes a character.
-    return b"".join(piece.encode(errors="replace") for piece in pieces)
+    page = io.BytesIO()
+    page.writelines(piece.encode(errors="replace") for piece in pieces)
+    return page.getvalue()
 
 
 def _summary(evidence: Evidence, reduction: Reduction) -> dict[str, Any]:
@@ -66,9 +69,11 @@ def _summary(evidence: Evidence, reduction: Reduction) -> dict[str, Any]:
         "plots": plots(reduction),
         "variants": [each.label for each in reduction.variants],
         "flagged": sorted(flagged),
-        "tasks": list(tasks),
-        "groups": [[f"{name}: {level}" for name, level in task.categories] for task in evidence.plan.tasks],
-        "cells": [
+        "tasks": DataList(tasks),
+        "groups": DataList(
+            [f"{name}: {level}" for name, level in task.categories] for task in evidence.plan.tasks
+        ),
+        "cells": DataList(
             (
                 cell.cell_id,
                 tasks[cell.task],
@@ -83,7 +88,7 @@ def _summary(evidence: Evidence, reduction: Reduction) -> dict[str, Any]:
                 *votes.get(cell.cell_id, ()),
             )
             for cell in reduction.cells
-        ],
+        ),
     }
 
 

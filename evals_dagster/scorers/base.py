@@ -40,6 +40,7 @@ class Question:
 
 
 Ask = Callable[[Question], Awaitable[str]]
+_NO_MODELS: Mapping[str, str] = {}  # One for all the rows of a dataset.
 
 
 async def no_grader(question: Question) -> str:
@@ -139,7 +140,7 @@ class ScorerType(Spec):
             description=self.describe(),
             version=self.version_for(settings),
             method=self.method(),
-            models=dict.fromkeys(sorted(self.models()), ""),
+            models=dict.fromkeys(sorted(self.models()), "") or _NO_MODELS,
         )
 
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
@@ -125,7 +126,9 @@ class AlsoWritten:
         return {"anyOf": [handler(core), *self._schemas]}
 
 
-Keyword = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+Keyword = BeforeValidator(
+    lambda value: sys.intern(value.strip().lower()) if isinstance(value, str) else value
+)
 OneOrMore = Annotated[
     list[T], BeforeValidator(lambda value: value if isinstance(value, list) else [value]), _OneOrMore()
 ]

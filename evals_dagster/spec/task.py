@@ -2,8 +2,8 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass, field, fields, replace
+from operator import attrgetter
 from typing import Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator, Field, JsonValue
@@ -21,6 +21,7 @@ from evals_dagster.spec.messages import Message
 from evals_dagster.spec.names import RECORDED_SCORES
 from evals_dagster.spec.parts import Media, as_tree, media_in_tree
 from evals_dagster.spec.scenario import Scenario
+from evals_dagster.spec.slots import cached_in_slot
 
 _DATASET = BeforeValidator(str, json_schema_input_type=AnyDataset)
 """Planning reads the dataset. A kind sees only its name, and only where that is all that the key holds."""
@@ -133,7 +134,7 @@ class Answer:
         return not (self.text.strip() or self.patch or self.files.files or beside)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Scorer:
     """One scorer of a task, as it is hashed and bundled. Only its type reads the settings."""
 
@@ -160,13 +161,19 @@ class Scorer:
     function: Loaded = field(default=None, compare=False)
     """That of a `python` scorer."""
 
-    @cached_property
+    @property
     def digest(self) -> str:
         return digest_of(self.settings, self.files.digest)
 
 
-@dataclass(frozen=True)
-class Task:
+class _Cached:
+    """Slots that are no fields, so that no copy or dump of a task has them."""
+
+    __slots__ = ("_all_scorers", "_generation_digest", "_grading_digest")
+
+
+@dataclass(frozen=True, slots=True)
+class Task(_Cached):
     id: str
     kind: str
     instruction: str
@@ -221,15 +228,12 @@ class Task:
 
     def replace(self, **changes: Any) -> "Task":
         """As `dataclasses.replace`, and several times as fast, for what is done to every row of a dataset."""
-        task, values = object.__new__(Task), vars(self) | changes
-        if len(values) > len(names := self.__dataclass_fields__):
-            if unknown := changes.keys() - names:
-                raise TypeError(f"a task has no {unknown}")
-            values = {name: values[name] for name in names}  # Without what was cached.
-        object.__setattr__(task, "__dict__", values)
-        if task.fixture or task.environment:
-            task.__post_init__()
-        return task
+        values = list(_VALUES(self))
+        for name, value in changes.items():
+            if name not in _POSITIONS:
+                raise TypeError(f"a task has no {name}")
+            values[_POSITIONS[name]] = value
+        return Task(*values)
 
     @property
     def fingerprints(self) -> dict[str, str]:
@@ -261,7 +265,7 @@ class Task:
         """Each group and level that it is in. It may be in several levels of one group."""
         return [(group, level) for group, text in self.groups.items() for level in levels_in(text)]
 
-    @cached_property
+    @cached_in_slot
     def all_scorers(self) -> tuple[Scorer, ...]:
         holdout = self.holdout and replace(self.holdout, name="holdout", holdout=True)
         return tuple(filter(None, (self.check, holdout, *self.scorers)))
@@ -300,7 +304,7 @@ class Task:
     def needs_sandbox(self) -> bool:
         return any(scorer.needs_sandbox for scorer in self.all_scorers)
 
-    @cached_property
+    @cached_in_slot
     def generation_digest(self) -> str:
         """Covers what the agent is given."""
         place = self.environment and self.environment.digest
@@ -322,9 +326,13 @@ class Task:
             self.check and self.check.digest, float(self.check_timeout_seconds), *_as_hashed(listed)
         )
 
-    @cached_property
+    @cached_in_slot
     def grading_digest(self) -> str:
         return digest_of(self.check_digest, self.holdout and self.holdout.digest, *_as_hashed(self.scorers))
+
+
+_POSITIONS = {each.name: position for position, each in enumerate(fields(Task))}
+_VALUES = attrgetter(*_POSITIONS)
 
 
 def _as_hashed(scorers: Sequence[Scorer]) -> list[object]:

@@ -137,7 +137,9 @@ def readings(measures: pd.DataFrame) -> dict[str, dict[Variant, Readings]]:
         directions, pooled = rows["better"].dropna().unique(), not np.isnan(weight).all()
         better = directions[0] if len(directions) == 1 else None
         weight[np.isnan(weight)] = 1
-        tasks, repetitions = (rows[column].to_numpy(dtype=str) for column in ("task", "repetition"))
+        tasks = rows["task"].to_numpy(dtype=str)
+        # From a list, since a column of integers would give each text room for 21 digits.
+        repetitions = np.array(list(map(str, rows["repetition"].tolist())), dtype=str)
         found[str(name)], doubted = {}, in_doubt(rows)
         for variant, at in rows_by_variant(rows):
             # Floating-point sums depend on the order of their terms.

@@ -15,9 +15,9 @@ _SMALL_FILE_BYTES = 2**15
 OPEN_AT_ONCE = 8
 
 
-def record_bytes(record: BaseModel) -> bytes:
+def record_bytes(record: BaseModel, only: set[str] | None = None) -> bytes:
     # As model_dump_json, which would decode the bytes: two more copies of a large report.
-    return record.__pydantic_serializer__.to_json(record, indent=2) + b"\n"
+    return record.__pydantic_serializer__.to_json(record, indent=2, include=only) + b"\n"
 
 
 def write_durably(files: Iterable[tuple[Path | str, bytes]]) -> None:

@@ -1,10 +1,9 @@
 """A cell's entry: a compact form of its result, with the same fields, in a fifth of the memory."""
 
+import re
 from functools import lru_cache
 from operator import attrgetter
 from typing import Any, Literal, NamedTuple
-
-from pydantic_core import from_json, to_json
 
 from evals_dagster.blame import Cause
 from evals_dagster.records import ContainerInfo, Outcome, Record, Result, Reuse, Usage, VariantInfo
@@ -12,6 +11,10 @@ from evals_dagster.records.replies import AgentStatus
 from evals_dagster.records.runs import Address
 from evals_dagster.spec.digest import digest_of, short
 from evals_dagster.spec.prices import Price
+
+_PREFIX, _DIGEST_BYTES = "sha256:", 32
+_DIGEST = re.compile(f"{_PREFIX}[0-9a-f]{{{2 * _DIGEST_BYTES}}}")
+_FIRST_ARTIFACT = 4
 
 
 class _Run(NamedTuple):
@@ -75,11 +78,9 @@ class CellEntry(NamedTuple):
     digest: str
     """See `result_digest`."""
     cell_id: str
-    spec_hash: str
-    generation_hash: str
-    grading_hash: str | None
-    output_digest: str
-    artifacts_json: str
+    hashes: bytes | list[str | None]
+    """Its three hashes, and the digests of its output and artifacts. As bytes, unless one is no SHA-256."""
+    artifact_names: tuple[str, ...]
     run: _Run
     experiment: _Experiment
     execution: _Execution
@@ -91,9 +92,32 @@ class CellEntry(NamedTuple):
     grading_fingerprints: dict[str, str]
 
     @property
+    def spec_hash(self) -> str:
+        return self._hash(0) or ""
+
+    @property
+    def generation_hash(self) -> str:
+        return self._hash(1) or ""
+
+    @property
+    def grading_hash(self) -> str | None:
+        return self._hash(2)
+
+    @property
+    def output_digest(self) -> str:
+        return self._hash(3) or ""
+
+    @property
     def artifacts(self) -> dict[str, str]:
-        artifacts: dict[str, str] = from_json(self.artifacts_json)
-        return artifacts
+        if isinstance(hashes := self.hashes, bytes):
+            digits = hashes[_FIRST_ARTIFACT * _DIGEST_BYTES :].hex(" ", _DIGEST_BYTES).split()
+            return {name: _PREFIX + each for name, each in zip(self.artifact_names, digits, strict=True)}
+        return dict(zip(self.artifact_names, map(str, hashes[_FIRST_ARTIFACT:]), strict=True))
+
+    def _hash(self, number: int) -> str | None:
+        if isinstance(hashes := self.hashes, bytes):
+            return _PREFIX + hashes[number * _DIGEST_BYTES : (number + 1) * _DIGEST_BYTES].hex()
+        return hashes[number]
 
     @property
     def status_word(self) -> str:
@@ -123,7 +147,7 @@ def entry_of(result: Result) -> CellEntry:
 
 
 # A row is an entry as plain JSON values. The fields that are left out here come last, and are added below.
-_HASHES = attrgetter("cell_id", "spec_hash", "generation_hash", "grading_hash", "output_digest")
+_HASHES = attrgetter("spec_hash", "generation_hash", "grading_hash", "output_digest")
 _RUN = attrgetter(*_Run._fields[:-1])
 _EXPERIMENT = attrgetter(*_Experiment._fields)
 _EXECUTION = attrgetter(*_Execution._fields[:-1])
@@ -134,8 +158,13 @@ _USAGE = attrgetter(*UsageEntry._fields)
 
 def row_of(result: Result) -> tuple[Any, ...]:
     run, session = result.run, result.execution.session
+    hashes = [*_HASHES(result), *result.artifacts.values()]
+    are_digests = all(each and _DIGEST.fullmatch(each) for each in hashes)
     return (
-        (result_digest(result), *_HASHES(result), to_json(result.artifacts).decode()),
+        result_digest(result),
+        result.cell_id,
+        "".join(hashes).replace(_PREFIX, "") if are_digests else hashes,
+        list(result.artifacts),
         _RUN(run),
         run.reused and run.reused.model_dump(),
         _EXPERIMENT(result.experiment),
@@ -148,18 +177,50 @@ def row_of(result: Result) -> tuple[Any, ...]:
     )
 
 
-def entry_from(row: Any) -> CellEntry:
-    own, run, reused, experiment, execution, session, usage, models, outcome, setting = row
+def entry_from(row: Any, known_id: str | None = None) -> CellEntry:
+    """Shares the caller's copy of the cell's id, if the row has that id."""
+    (
+        digest,
+        cell_id,
+        hashes,
+        names,
+        run,
+        reused,
+        about,
+        execution,
+        session,
+        usage,
+        models,
+        outcome,
+        setting,
+    ) = row
+    session = _Session._make((*session, UsageEntry._make(usage), _models(*models)))
     return CellEntry._make(
         (
-            *own,
+            digest,
+            known_id if cell_id == known_id else cell_id,
+            bytes.fromhex(hashes) if isinstance(hashes, str) else hashes,
+            _names(*names),
             _Run._make((*run, reused and Reuse(**reused))),
-            _Experiment._make(experiment),
-            _Execution._make((*execution, _Session._make((*session, UsageEntry._make(usage), models)))),
+            _Experiment._make(about),
+            _Execution._make((*execution, session)),
             _outcome(outcome),
             *_setting(setting),
         )
     )
+
+
+# Entries share the parts that many have in common.
+
+
+@lru_cache(maxsize=4096)
+def _names(*names: str) -> tuple[str, ...]:
+    return names
+
+
+@lru_cache(maxsize=4096)
+def _models(*models: str) -> list[str]:
+    return list(models)
 
 
 @lru_cache(maxsize=4096)

@@ -129,8 +129,9 @@ class RunStore(RecordStore):
         stored = self.cell_ids()
         if cell_ids is not None:
             stored = list(filter(set(stored).__contains__, cell_ids))
-        rows = self.index.summaries("cells", (f"cells/{cell_id}/{RESULT}" for cell_id in stored), self._row)
-        return {key.split("/")[1]: entry_from(row) for key, row in rows}
+        ids = {f"cells/{cell_id}/{RESULT}": cell_id for cell_id in stored}
+        rows = self.index.summaries("cells", ids, self._row)
+        return {ids[key]: entry_from(row, ids[key]) for key, row in rows}
 
     def _row(self, key: str, data: bytes) -> tuple[Any, ...] | None:
         try:

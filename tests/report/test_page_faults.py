@@ -1,5 +1,6 @@
 """report.html where it could mislead: in print, on a phone, and with cells that are no results."""
 
+import json
 import subprocess
 
 import pytest
@@ -8,6 +9,7 @@ from playwright.sync_api import expect
 from evals_dagster.records import Check, Reply
 from evals_dagster.records.transcript import AttemptStep, CheckStep
 from evals_dagster.report.details import details
+from evals_dagster.report.standalone import data_pieces
 from evals_dagster.report.writing import render_reports
 from evals_dagster.views import blocks
 from tests.report.imagined import imagined, matrix, name_of, number_of, page_of
@@ -170,7 +172,7 @@ def test_attempts_come_in_order_with_their_checks(project, monkeypatch):
 
     evidence = imagined(project.plan(), lambda cell: True)
     monkeypatch.setattr(evidence.store, "transcript", lambda _: [attempt(2), attempt(1), check(2), check(1)])
-    held = details(evidence)
+    held = json.loads("".join(data_pieces(details(evidence))))
     titles = [held["texts"][number] for number in held["cells"][0][2][1::3]]
     assert [title for title in titles if title != "Prompt"] == [
         "Attempt 1",

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -107,9 +108,15 @@ class Rows:
         return ids
 
 
+@lru_cache(maxsize=4096, typed=True)
+def _shared(key: object) -> object:
+    """Each row of JSON has its own copy of every column's name."""
+    return key
+
+
 def _plain(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: item if type(item) is str else _plain(item) for key, item in value.items()}
+        return {_shared(key): item if type(item) is str else _plain(item) for key, item in value.items()}
     if isinstance(value, list):
         return [_plain(item) for item in value]
     if not isinstance(value, Unquoted):

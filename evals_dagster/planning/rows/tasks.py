@@ -30,8 +30,6 @@ from evals_dagster.spec.templates import column_name, placeholders_in
 _NEWER_KEYS = {"output_schema", "template", "few_shot", "choices", "groups", "figures"}
 """A kind from another package may have had a key of its own by one of these names."""
 _BLANK = Task("", "", "")
-# An instance's own dict would grow to twice a plain one's size, once a copy of it caches its digests.
-object.__setattr__(_BLANK, "__dict__", {**vars(_BLANK)})
 
 
 class _Kind(Spec, extra="ignore"):
@@ -208,10 +206,10 @@ class TaskFile:
             metrics=tuple(spec.metrics),
             tags=tuple(spec.tags),
             origin=self._origin,
-            row=row.as_json() if row else {},
+            row=row.as_json() if row else _BLANK.row,
             groups={name: level.strip() or BLANK_LEVEL for name, level in spec.groups.items()}
-            if "groups" in self._ours
-            else {},
+            if "groups" in self._ours and spec.groups
+            else _BLANK.groups,
         )
         choices = spec.choices if "choices" in self._ours else None
         try:
