@@ -3,21 +3,24 @@
 import os
 import platform
 import site
+from contextlib import suppress
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
 
 from evals_dagster.plugins import installed_plugins
+from evals_dagster.store.atomic import read_whole
 
 
 @cache
 def source_digest() -> str:
     """Of every file of this package, wherever it is installed."""
-    package, digest = Path(__file__).parent, sha256()
-    for directory, subdirectories, names in os.walk(package):
+    digest = sha256()
+    for directory, subdirectories, names in os.walk(Path(__file__).parent):
         subdirectories[:] = sorted(set(subdirectories) - {"__pycache__"})
         for name in sorted(names):
-            digest.update(name.encode() + b"\0" + Path(directory, name).read_bytes())
+            with suppress(FileNotFoundError):  # An editor may leave a link to nowhere, as its lock.
+                digest.update(name.encode() + b"\0" + read_whole(f"{directory}/{name}"))
     return f"sha256:{digest.hexdigest()}"
 
 

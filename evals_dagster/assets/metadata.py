@@ -35,7 +35,7 @@ def of_partition(
     if started.stage == "cell_outputs":
         return _of_cell(outline, store, key)
     if started.stage == "cell_bundles":
-        return _of_bundle(store, key)
+        return _of_bundle(store, key, started.facts.get(key, {}))
     if started.stage == "verdicts":
         return _of_verdicts(outline, store, key)
     return started.facts.get(key, {"raters": 0, "stub": False})
@@ -111,11 +111,10 @@ def _excerpt(text: str | None, characters: int) -> str | None:
     return f"{text[:characters]}\N{HORIZONTAL ELLIPSIS} [cut here; open_cell shows all of it]"
 
 
-def _of_bundle(store: RunStore, cell_id: str) -> Metadata | None:
-    result, data = store.result(cell_id), store.published.cell_bundle(cell_id)
-    if result is None or data is None:
+def _of_bundle(store: RunStore, cell_id: str, facts: Metadata) -> Metadata | None:
+    if (data := store.published.cell_bundle(cell_id)) is None:
         return None
-    return {"digest": digest_bytes(data), "bytes": len(data), "stub": result.run.stub}
+    return {"digest": digest_bytes(data), "bytes": len(data), "stub": False, **facts}
 
 
 def _of_verdicts(outline: Outline, store: RunStore, pair_id: str) -> Metadata | None:

@@ -22,11 +22,12 @@ _BATCH = 500
 
 def cell_bundles(context: Context, request: StageRequest) -> Generator[Event]:
     freshness, store, restore = context.freshness(), context.store, context.options.restore
-    evidence, all_current = freshness.evidence, not restore and freshness.bundles_are_current()
+    evidence, all_current = freshness.evidence, not restore and freshness.bundles_were_current
     finished, due = skipped(request.among(context.plan.cells), evidence.plan.cells), {}
+    stubs = {cell_id: {"stub": True} for cell_id, entry in evidence.entries.items() if entry.run.stub}
     if all_current and (known := store.index.recall(_VERSIONS, evidence.outputs_digest)):
         finished |= {cell_id: known[cell_id] for cell_id in request.among(known) if cell_id in known}
-        yield StageStarted("cell_bundles", request.id, [], finished)
+        yield StageStarted("cell_bundles", request.id, [], finished, facts=stubs)
         return
     versions, cells = {}, evidence.plan.cells
     for cell_id in filter(cells.__contains__, request.among(context.plan.cells)):
@@ -39,7 +40,7 @@ def cell_bundles(context: Context, request: StageRequest) -> Generator[Event]:
             due[cell_id] = version
     if request.keys is None:
         store.index.remember(_VERSIONS, evidence.outputs_digest, versions)
-    yield StageStarted("cell_bundles", request.id, list(due), finished)
+    yield StageStarted("cell_bundles", request.id, list(due), finished, facts=stubs)
     waiting = iter(due)
     while batch := list(islice(waiting, _BATCH)):
         made = []
@@ -79,7 +80,7 @@ def _is_bundled(context: Context, evidence: Evidence, cell: Cell, version: str) 
 
 def run_manifest(context: Context, request: StageRequest) -> Generator[Event]:
     published, options = context.store.published, context.options
-    if not request.renew and not options.signing_key and context.freshness().bundles_are_current():
+    if not request.renew and not options.signing_key and context.freshness().bundles_were_current:
         version = digest_bytes(published.manifest() or b"")
         if outcome := Outcome.of_version(published, "bundles_checked", version):
             yield StageStarted("run_manifest", request.id, (), {WHOLE: version})

@@ -51,7 +51,9 @@ class Freshness:
         self.rendered.add(reports_digest(files))
         self.evidence.store.published.note("reports", self._digest(files))
 
-    def bundles_are_current(self) -> bool:
+    @cached_property
+    def bundles_were_current(self) -> bool:
+        """When first asked, which is before this command changes any."""
         published = self.evidence.store.published
         noted = published.noted("bundles")
         return bool(noted) and noted == digest_of(self._sources, published.bundles_digest())

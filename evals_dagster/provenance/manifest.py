@@ -94,7 +94,7 @@ def bundle_run(freshness: Freshness, signing_key: Path | None) -> tuple[str, str
 
 def bundle_ledger(freshness: Freshness) -> None:
     """Puts the ledger beside the cells' bundles, unless an up-to-date run.tar.gz holds it."""
-    if not freshness.bundles_are_current():
+    if not freshness.bundles_were_current:
         for name, charges in freshness.evidence.spending.items():
             freshness.evidence.store.published.place(LEDGER_PREFIX + name, ledger_bytes(charges))
 

@@ -162,7 +162,7 @@ class DirectoryStore:
     def claim(self, key: str, *, within: str | None = None) -> "_LockedFile | None":
         path = f"{self.address}/{key}"
         try:
-            _make_folder(path.rpartition("/")[0])
+            is_new = _make_folder(path.rpartition("/")[0])
             file = io.FileIO(path, "a+")
         except (FileNotFoundError, FileExistsError):
             return None
@@ -170,7 +170,7 @@ class DirectoryStore:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             # The last holder may have finished, and moved the file, between the open and the claim.
             if os.path.samestat(os.fstat(file.fileno()), os.stat(path)):  # noqa: PTH116
-                return _LockedFile(file, self.address, key)
+                return _LockedFile(file, self.address, key, is_new)
         file.close()
         return None
 
@@ -230,11 +230,11 @@ class _OpenFile:
 class _LockedFile(_OpenFile):
     is_lost = False
 
-    def __init__(self, file: io.FileIO, root: str, key: str) -> None:
+    def __init__(self, file: io.FileIO, root: str, key: str, is_folder_new: bool) -> None:
         super().__init__(file)
         self.key, self._root = key, root
         self._folder, _, self._name = f"{root}/{key}".rpartition("/")
-        self._is_moved = False
+        self._is_folder_new, self._is_moved = is_folder_new, False
         self._open = ExitStack()
         self._unsynced: list[int] = []
 
@@ -252,7 +252,8 @@ class _LockedFile(_OpenFile):
     def _placed(self, files: Mapping[str, bytes]) -> list[tuple[str, bytes]]:
         """Readies the folder for these files, and gives each its path."""
         folder = self._folder
-        for leftover in (Path(folder, name) for name in os.listdir(folder) if name != self._name):  # noqa: PTH208
+        held = [] if self._is_folder_new else os.listdir(folder)  # noqa: PTH208
+        for leftover in (Path(folder, name) for name in held if name != self._name):
             shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
         for name in (name for name in files if "/" in name):
             Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
@@ -285,11 +286,14 @@ class _LockedFile(_OpenFile):
         self._file.close()
 
 
-def _make_folder(path: str) -> None:
+def _make_folder(path: str) -> bool:
+    """Returns True only if it was not there before."""
     try:
         os.mkdir(path)  # noqa: PTH102
     except (FileNotFoundError, FileExistsError):
         Path(path).mkdir(parents=True, exist_ok=True)
+        return False
+    return True
 
 
 def _rename(source: Path, destination: Path) -> None:

@@ -5,6 +5,7 @@ is kept on this machine, apart from the run, and may be deleted at any time.
 """
 
 import zlib
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
@@ -20,6 +21,11 @@ from evals_dagster.store.base import Store
 class Index:
     def __init__(self, files: Store) -> None:
         self._files = files
+        self._expected: dict[str, bytearray] = defaultdict(bytearray)
+
+    def expect(self, table: str, key: str, data: bytes, summary: object) -> None:
+        """Takes the summary of a file from its writer, which spares parsing it. It is checked like any other."""
+        self._expected[table] += b"%b\t%b\n" % (to_json(key), to_json([None, digest_bytes(data), summary]))
 
     def summaries(
         self, table: str, keys: Iterable[str], summarize: Callable[[str, bytes], Any]
@@ -34,7 +40,10 @@ class Index:
         self, table: str, keys: Iterable[str], summarize: Callable[[str, bytes], Any]
     ) -> Iterator[tuple[str, str, Any]]:
         """Each file's key, digest and summary. A table has a line for each, and is never parsed whole."""
-        known = dict(line.split(b"\t") for line in self._read(table, "").splitlines())
+        has_expected = table in self._expected
+        lines = self._read(table, "") + self._expected.pop(table, b"")
+        known = dict(line.split(b"\t") for line in lines.splitlines())
+        del lines
         new_lines = bytearray()
         for key in keys:
             row = known.get(name := to_json(key))
@@ -51,7 +60,7 @@ class Index:
                     known.pop(name, None)
                     new_lines += b"%b\t%b\n" % (name, to_json([stamp, digest, summary]))
                 yield key, digest, summary
-        if new_lines:
+        if new_lines or has_expected:
             for name, row in known.items():
                 new_lines += b"%b\t%b\n" % (name, row)
             self._write(table, "", new_lines)

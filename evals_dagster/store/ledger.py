@@ -3,10 +3,11 @@
 import io
 import os
 import secrets
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from math import fsum
+from math import fsum, inf
 
 from pydantic import Field, ValidationError
 
@@ -25,6 +26,7 @@ from evals_dagster.store.index import Index
 
 _PARTS_VARIABLE = "EVALS_BUDGET_PARTS"
 _LINES_WORTH_INDEXING = 100
+_DISK_READING_SECONDS = 0.02
 _USAGES_HELD = 1000
 
 
@@ -57,6 +59,7 @@ class Ledger:
         self._tokens = self._estimated_tokens = 0
         self._usd = 0.0
         self._uncounted = 0
+        self._free_bytes, self._disk_read_at = 0, -inf
         self.recorded_usd: float | None = 0.0
         """Of the calls that this object recorded. None once an answered one had no price."""
 
@@ -88,7 +91,9 @@ class Ledger:
             raise
 
     def spare_bytes(self) -> int:
-        return self._files.free_bytes() - limits.FREE_DISK_BYTES
+        if time.monotonic() > self._disk_read_at + _DISK_READING_SECONDS:
+            self._free_bytes, self._disk_read_at = self._files.free_bytes(), time.monotonic()
+        return self._free_bytes - limits.FREE_DISK_BYTES
 
     def ensure_affordable(self) -> None:
         # A reply that cannot be stored would be paid for twice.

@@ -234,6 +234,7 @@ class RunStore(RecordStore):
         """
         folder, content = f"cells/{result.cell_id}", {**files, RESULT: record_bytes(result)}
         journal.claim.write_ahead(content)
+        self.index.expect("cells", f"{folder}/{RESULT}", content[RESULT], row_of(result))
 
         def commit() -> None:
             with self.files.under_claim(journal.claim.key):

@@ -50,3 +50,9 @@ def test_a_reexecuted_run_leaves_out_the_tags_that_told_of_its_parent(project):
         parent = instance.create_run_for_job(job, tags=tags).run_id
         again = instance.create_run_for_job(job, tags=tags, parent_run_id=parent, root_run_id=parent).run_id
         assert [instance.get_run_by_id(run).tags for run in (parent, again)] == [tags, {"mine": "kept"}]
+
+
+def test_a_bundles_record_says_whether_its_cell_is_a_stub(project):
+    project("all", "--stub")
+    project("all")
+    assert [record.metadata["stub"].value for record in project.records("cell_bundles")] == [True, False]
