@@ -14,7 +14,7 @@ from evals_dagster.analysis.measures import Metrics, variant_of
 from evals_dagster.analysis.rankings import Comparisons, Groups, compare_in_groups, compare_variants, labelled
 from evals_dagster.analysis.sample import Sample
 from evals_dagster.analysis.scorer_audit import LabelsUsed, ScorerAudit
-from evals_dagster.analysis.suspects.finding import set_against, suspects_in
+from evals_dagster.analysis.suspects.finding import ranking_without_suspects, suspects_in
 from evals_dagster.analysis.suspects.records import Suspect, WithoutSuspects
 from evals_dagster.analysis.variants import variant_entries
 from evals_dagster.stats.agreement import agreements
@@ -173,7 +173,11 @@ class Analysis:
         cells = self.evidence.plan.cells.values()
         rest = self.without({cell.id for cell in cells if cell.task.id in tasks})
         rankings = compare_variants(rest.sample, self.variants, rest.tallies, {}).rankings
-        return set_against(self.comparisons.rankings[0], rankings[0], rest.tallies) if rankings else None
+        return (
+            ranking_without_suspects(self.comparisons.rankings[0], rankings[0], rest.tallies)
+            if rankings
+            else None
+        )
 
     @cached_property
     def explanations(self) -> list[Explained]:

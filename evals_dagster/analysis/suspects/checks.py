@@ -1,4 +1,4 @@
-"""The signs that one model is enough to show: they lie in a task's own check."""
+"""The signs of a broken task that lie in its own check, and need no second model."""
 
 import re
 from collections import defaultdict

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from evals_dagster.analysis.causes import Failure
 from evals_dagster.analysis.replies import expected_by
 from evals_dagster.analysis.sample import Sample
+from evals_dagster.analysis.suspects.across_models import AcrossModels
 from evals_dagster.analysis.suspects.checks import broken_checks, conflicting_duplicates, tiny_passes
 from evals_dagster.analysis.suspects.records import RateWithout, Sign, SignName, Suspect, WithoutSuspects
-from evals_dagster.analysis.suspects.witnesses import Witnesses
 from evals_dagster.analysis.wording import shortened
 from evals_dagster.spec.task import Task
 from evals_dagster.stats.records import Ranking, Variant
@@ -36,7 +36,7 @@ def suspects_in(sample: Sample, failures: Mapping[str, Failure]) -> list[Suspect
             results[result.experiment.task_id].append(result)
     by_task: dict[str, list[Sign]] = defaultdict(list)
     signs = (
-        *Witnesses(tasks, results, failures).signs(),
+        *AcrossModels(tasks, results, failures).signs(),
         *conflicting_duplicates(plan, results),
         *broken_checks(sample.counted, results, failures),
         *tiny_passes(tasks, results, sample.evidence.store),
@@ -63,7 +63,9 @@ def _suspect(task: Task, signs: Sequence[Sign]) -> Suspect:
     )
 
 
-def set_against(whole: Ranking, rest: Ranking, tallies: Mapping[Variant, Tally]) -> WithoutSuspects | None:
+def ranking_without_suspects(
+    whole: Ranking, rest: Ranking, tallies: Mapping[Variant, Tally]
+) -> WithoutSuspects | None:
     """`rest` and `tallies` are of the tasks that are not suspect. None unless two variants are ranked."""
     if len(whole.standings) < 2 or len(rest.standings) < 2:
         return None

@@ -1,6 +1,6 @@
-"""The signs that come from setting models against each other.
+"""The signs that come from comparing models.
 
-A model is one witness, however many repetitions, thinking levels, agents, modes or providers it ran with.
+A model counts once, however many repetitions, thinking levels, agents, modes or providers it ran with.
 """
 
 import math
@@ -21,11 +21,11 @@ _OPEN_COINCIDENCE = 0.1
 """The chance that two wrong answers to an open question are the same."""
 _LEAST_AGREEMENT = math.log(2)
 _LEAST_REVERSAL = math.log(50)
-_STOCK_REPLY = 3
+_HABIT_TASKS = 3
 """An answer that is agreed on for this many tasks, and is right for none, is a habit of the models."""
 
 
-class _Testimony(NamedTuple):
+class _Outcome(NamedTuple):
     """What one model mostly did on one task."""
 
     passed: bool
@@ -34,7 +34,7 @@ class _Testimony(NamedTuple):
     cell_id: str
 
 
-class Witnesses:
+class AcrossModels:
     def __init__(
         self,
         tasks: Mapping[str, Task],
@@ -53,39 +53,37 @@ class Witnesses:
             return
         agreements = []
         for task, results in self._results.items():
-            if len(heard := self._testimonies(results)) > 1:
-                yield from self._reversal(task, heard)
-                if answer := _majority_answer(heard):
-                    agreements.append((task, answer, heard))
+            if len(outcomes := self._outcomes(results)) > 1:
+                yield from self._reversal(task, outcomes)
+                if answer := _majority_answer(outcomes):
+                    agreements.append((task, answer, outcomes))
         if not agreements:
             return
         right = {comparable(expected_by(self._tasks[task]) or "") for task in self._results}
         # Where many tasks share a few answers, those are labels, and wrong ones coincide often.
         labels = len(right) if 1 < len(right) <= len(self._results) / 2 else None
         uses = Counter(answer for _, answer, _ in agreements)
-        for task, answer, heard in agreements:
-            if answer in right or uses[answer] < _STOCK_REPLY:
-                yield from self._agreement(self._tasks[task], answer, heard, labels)
+        for task, answer, outcomes in agreements:
+            if answer in right or uses[answer] < _HABIT_TASKS:
+                yield from self._agreement(self._tasks[task], answer, outcomes, labels)
 
-    def _testimonies(self, results: Sequence[Stored]) -> dict[str, _Testimony]:
+    def _outcomes(self, results: Sequence[Stored]) -> dict[str, _Outcome]:
         """By model. A timeout, a refusal or a wrong form says nothing of the expected answer."""
-        by_model: dict[str, list[_Testimony]] = defaultdict(list)
+        by_model: dict[str, list[_Outcome]] = defaultdict(list)
         for result in results:
             failure = self._failures.get(result.cell_id)
             if failure is None or failure.cause.startswith(BY_SCORER):
                 answer = comparable(failure.answer) if failure and failure.answer else ""
-                by_model[result.variant.requested_model].append(
-                    _Testimony(not failure, answer, result.cell_id)
-                )
+                by_model[result.variant.requested_model].append(_Outcome(not failure, answer, result.cell_id))
         return {model: _usual(given) for model, given in by_model.items()}
 
     def _agreement(
-        self, task: Task, answer: str, heard: Mapping[str, _Testimony], labels: int | None
+        self, task: Task, answer: str, outcomes: Mapping[str, _Outcome], labels: int | None
     ) -> Iterator[Sign]:
         """Weighs "the agreed answer is right" against "the expected one is", as if models erred independently."""
-        agreeing = sorted(model for model, said in heard.items() if said.answer == answer)
-        passing = [model for model, said in heard.items() if said.passed]
-        cell_id = heard[agreeing[0]].cell_id
+        agreeing = sorted(model for model, outcome in outcomes.items() if outcome.answer == answer)
+        passing = [model for model, outcome in outcomes.items() if outcome.passed]
+        cell_id = outcomes[agreeing[0]].cell_id
         failure = self._failures[cell_id]
         if not (expected := failure.expected or expected_by(task, failure.scorer)):
             return
@@ -97,27 +95,34 @@ class Witnesses:
         weight = sum(self._skill[model] for model in agreeing) - sum(self._skill[model] for model in passing)
         weight -= (len(agreeing) - 1 - len(passing)) * math.log(coincidence)
         # Wrong expected answers make the models look weak, so unanimity on an open question always counts.
-        if weight < _LEAST_AGREEMENT and (options or len(agreeing) < len(heard)):
+        if weight < _LEAST_AGREEMENT and (options or len(agreeing) < len(outcomes)):
             return
-        who = f"{len(agreeing)} of {len(heard)} models" if len(agreeing) < len(heard) else _all(len(heard))
+        who = (
+            f"{len(agreeing)} of {len(outcomes)} models"
+            if len(agreeing) < len(outcomes)
+            else _all(len(outcomes))
+        )
         why = f'{who} answered "{shortened(failure.answer, 80)}", where "{shortened(expected, 80)}" is expected.'
         yield Sign("models_agree", task.id, weight, why, cell_id, expected, failure.answer)
 
-    def _reversal(self, task: str, heard: Mapping[str, _Testimony]) -> Iterator[Sign]:
+    def _reversal(self, task: str, outcomes: Mapping[str, _Outcome]) -> Iterator[Sign]:
         """Weighs what the models did against its mirror image, in which the strong pass and the weak fail."""
-        weakest, *_, strongest = sorted(heard, key=lambda model: (self._skill[model], model))
-        if heard[strongest].passed or not heard[weakest].passed:
+        weakest, *_, strongest = sorted(outcomes, key=lambda model: (self._skill[model], model))
+        if outcomes[strongest].passed or not outcomes[weakest].passed:
             return
-        middle = fmean(self._skill[model] for model in heard)
+        middle = fmean(self._skill[model] for model in outcomes)
         weight = sum(
-            (self._skill[model] - middle) * (-1 if said.passed else 1) for model, said in heard.items()
+            (self._skill[model] - middle) * (-1 if outcome.passed else 1)
+            for model, outcome in outcomes.items()
         )
         if weight >= _LEAST_REVERSAL:
             weak = sorted(
-                model for model, said in heard.items() if said.passed and self._skill[model] < middle
+                model for model, outcome in outcomes.items() if outcome.passed and self._skill[model] < middle
             )
             strong = sorted(
-                model for model, said in heard.items() if not said.passed and self._skill[model] > middle
+                model
+                for model, outcome in outcomes.items()
+                if not outcome.passed and self._skill[model] > middle
             )
             why = f"The weaker {listed(weak, 3)} passed, and the stronger {listed(strong, 3)} failed."
             # This comes by luck far more often than an agreement does, so it weighs less.
@@ -126,11 +131,11 @@ class Witnesses:
                 task,
                 _LEAST_AGREEMENT * weight / (1 + weight),
                 why,
-                heard[strongest].cell_id,
+                outcomes[strongest].cell_id,
             )
 
 
-def _usual(given: Sequence[_Testimony]) -> _Testimony:
+def _usual(given: Sequence[_Outcome]) -> _Outcome:
     """A pass or an answer that makes up half of a model's cells, or else a failure with no one answer."""
     passes = [each for each in given if each.passed]
     if 2 * len(passes) >= len(given):
@@ -141,12 +146,12 @@ def _usual(given: Sequence[_Testimony]) -> _Testimony:
     return first if 2 * answers.count(commonest) >= len(given) else first._replace(answer="")
 
 
-def _majority_answer(heard: Mapping[str, _Testimony]) -> str | None:
-    answers = [said.answer for said in heard.values() if said.answer]
+def _majority_answer(outcomes: Mapping[str, _Outcome]) -> str | None:
+    answers = [outcome.answer for outcome in outcomes.values() if outcome.answer]
     if len(answers) < 2:
         return None
     answer, models = Counter(answers).most_common(1)[0]
-    return answer if 2 * models > len(heard) and not is_no_answer(answer) else None
+    return answer if 2 * models > len(outcomes) and not is_no_answer(answer) else None
 
 
 def _all(models: int) -> str:
