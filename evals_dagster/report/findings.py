@@ -164,7 +164,7 @@ def _races(reduction: Reduction) -> Iterator[Finding]:
         (race for race in races if race.verdict == "inconclusive" and race.ci is None), None
     ):
         support = f"{blocked.label}: {blocked.reason}"
-    elif doubted := next((race for race in races if race.rests_on_invalid), None):
+    elif doubted := next((race for race in races if race.rests_on_invalid or race.rests_on_scorer), None):
         support = f"{doubted.label}: {doubted.reason}"
     else:
         support = "Stay with Solo: no mode is shown to be worth its extra tokens."

@@ -46,10 +46,6 @@ def label_findings(reduction: Reduction) -> Iterator[Finding]:
     )
     own = w.listed((f"{each.label} {w.percent(each.pass_rate)}" for each in reduction.variants if each.n), 4)
     claim = f"Pass rates are corrected by {used.name} on {labels}."
-    if reduction.compute_matched:
-        claim += (
-            " The comparison with Solo at equal tokens is uncorrected: it uses the scorer's own verdicts."
-        )
     yield Finding(
         about="labels",
         claim=claim,

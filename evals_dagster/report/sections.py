@@ -59,8 +59,9 @@ def opening_table(reduction: Reduction) -> Table:
 
 def _correction_note(reduction: Reduction) -> str:
     is_needed = any(
-        r.ci and r.ci[0] * r.ci[1] > 0 and r.verdict == "inconclusive" and not r.rests_on_invalid
+        r.ci and r.ci[0] * r.ci[1] > 0 and r.verdict == "inconclusive"
         for r in reduction.compute_matched
+        if not (r.rests_on_invalid or r.rests_on_scorer)
     )
     return "Verdicts are corrected for the number of modes tried, but intervals are not." * is_needed
 
@@ -261,7 +262,8 @@ def _compute_matched(reduction: Reduction) -> list[Section]:
         folded=True,
     )
     lead = "A mode that spends k times Solo's tokens has to beat k Solo attempts."
-    lead += _BY_SCORER * bool(reduction.corrected_by)
+    if reduction.corrected_by:
+        lead += " The rates are the scorer's. A verdict stands only if the labels rule out that its errors explain it."
     return section(
         "modes", "Compute-matched verdict", lead, race_table(reduction), reasons, capability, gains
     )

@@ -30,7 +30,12 @@ def compute_matched(cells: pd.DataFrame) -> list[ComputeMatched]:
         for retrying in (False, True)
     )
     return [
-        _entry(variant, *on_shared_tasks(*both), vs_solo[variant], vs_retry[variant])
+        _entry(
+            variant,
+            *on_shared_tasks(*both),
+            _checked_by_labels(vs_solo[variant], *both),
+            _checked_by_labels(vs_retry[variant], *both),
+        )
         for variant, both in sides.items()
     ]
 
@@ -49,6 +54,20 @@ def _race(solo: Tally, mode: Tally, *, retrying: bool) -> Race:
     # A blocked race is against a cheaper Solo, which can show only that the mode trails.
     at_worst = None if worst.blocker else worst.difference
     return seen.but(difference=allowing_for_invalid(seen.difference, at_worst, best.difference, cells))
+
+
+def _checked_by_labels(race: Race, solo: Tally, mode: Tally) -> Race:
+    """Withholds a verdict that the scorer's errors could explain.
+
+    Labels cannot correct Solo@k, which needs the truth of every trial. But they bound how far the scorer
+    favours the winner over one attempt of the other side, and the winner's lead must be larger than that.
+    """
+    if race.difference is None or race.verdict == "inconclusive" or not (solo.labels and mode.labels):
+        return race
+    found = paired([(solo, mode) if race.verdict == "justified" else (mode, solo)])
+    assert found and found.scorer_delta is not None
+    most_bias = found.scorer_delta - min(found.floor, (found.worst or found).floor)
+    return race.but(rests_on_scorer=most_bias >= abs(race.difference.delta))
 
 
 def solo_curves(tallies: Mapping[Variant, Tally]) -> dict[Variant, list[CurvePoint]]:
@@ -77,6 +96,7 @@ def _entry(variant: Variant, solo: Tally, mode: Tally, vs_solo: Race, vs_retry: 
         range_with_invalid=gap.range_with_invalid if gap else None,
         ci_with_invalid=gap.ci_with_invalid if gap else None,
         rests_on_invalid=bool(gap and gap.rests_on_invalid),
+        rests_on_scorer=vs_solo.rests_on_scorer,
         n=rate.n,
         unit=rate.unit,
         verdict=vs_solo.verdict,

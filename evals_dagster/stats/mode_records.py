@@ -1,5 +1,6 @@
 """What the statistics of modes against Solo return, under the conventions of `records`."""
 
+from operator import not_
 from typing import Literal
 
 from pydantic import Field
@@ -32,11 +33,13 @@ class Race(Entry):
     difference: Difference | None = None
     blocker: Blocker | None = None
     baseline_repetitions: int | None = None
+    rests_on_scorer: bool = False
+    """The scorer's verdicts decide it, but the labels do not rule out that its errors make the difference."""
 
     @property
     def verdict(self) -> Verdict:
         """Decided on the Holm-adjusted p value."""
-        if self.difference is None or not self.difference.significant:
+        if self.difference is None or not self.difference.significant or self.rests_on_scorer:
             return "inconclusive"
         if self.difference.ci[0] <= 0:
             return "not_justified"
@@ -49,6 +52,8 @@ class Race(Entry):
             return "It passes more than Solo does with the same tokens."
         if self.verdict == "not_justified":
             return "It passes less than Solo does with no more tokens."
+        if self.rests_on_scorer:
+            return "The labels do not rule out that the scorer's errors make this difference."
         if self.blocker is None and self.difference and (cells := self.difference.invalid):
             return f"No difference is shown if the invalid cells ({cells:,}) count against it."
         if self.blocker is None and self.difference and (need := self.difference.need):
@@ -85,6 +90,11 @@ class ComputeMatched(WithInvalid, Labelled):
     reason_vs_retry: str
     early_stopping_may_explain: bool
     rests_on_invalid: bool = False
+    rests_on_scorer: bool = Field(
+        False,
+        exclude_if=not_,
+        description="Undecided, since the labels allow that the scorer's errors explain it.",
+    )
     vs_solo: Race = Field(Race(), exclude=True)
     vs_retry: Race = Field(Race(), exclude=True)
 

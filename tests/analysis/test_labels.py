@@ -104,6 +104,40 @@ def test_the_gate_goes_by_the_corrected_rates(plan):
     assert gate(checked, better=[("p/honest", "p/wordy")])[0]
 
 
+@pytest.mark.parametrize(
+    ("scored", "right", "by_scorer", "verdict"),
+    [
+        (10, 10, "justified", "justified"),
+        (10, 3, "justified", "inconclusive"),
+        (10, 5, "justified", "inconclusive"),  # It truly beats one attempt of Solo, but not two.
+        (0, 0, "not_justified", "not_justified"),
+        (0, 10, "not_justified", "inconclusive"),
+    ],
+)
+def test_a_verdict_on_a_mode_stands_only_if_the_scorers_errors_cannot_explain_it(
+    project, scored, right, by_scorer, verdict
+):
+    """Of ten tasks, the mode passes `scored` and is right on `right`. Solo passes 3 at once, and 6 in two attempts."""
+    project.dataset(60)
+    project.experiment({"mode": ["solo", "fusion"], "repetitions": 2, "baseline_repetitions": 2})
+    plan = project.plan()
+
+    def passes(cell, of_ten):
+        if cell.variant.mode.name == "solo":
+            return number_of(cell) % 10 // 3 + 1 == cell.repetition
+        return number_of(cell) % 10 < of_ten
+
+    def outcome(cell):
+        return {"status": passes(cell, scored), "tokens": 100 if cell.variant.mode.name == "solo" else 200}
+
+    assert reduce(imagined(plan, outcome)).compute_matched[0].verdict == by_scorer
+    evidence = label(imagined(plan, outcome), 200, lambda cell: passes(cell, right))
+    found = reduce(evidence)
+    assert found.compute_matched[0].verdict == verdict
+    assert ("the scorer's errors make this difference" in said(found)) == (verdict == "inconclusive")
+    assert gate(evidence, modes=["fusion"])[0] == (verdict == "justified")
+
+
 def test_a_scorer_that_labels_have_shown_to_err_does_not_pass_a_run_against_a_baseline(plan):
     def against(baseline, evidence, allow_incomplete=False):
         return gate(evidence, baseline, allow_incomplete=allow_incomplete)

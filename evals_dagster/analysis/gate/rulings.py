@@ -162,24 +162,13 @@ class _Gate:
                 if run.solo_rate is not None and run.difference:
                     rates = f"{w.percent(race.pass_rate)} against {w.percent(run.solo_rate)}"
                     detail = f"{verdict}: {rates}, {w.gap(w.PASS_RATE, run.difference)}. {run.reason}"
-                undecided = run.verdict == "inconclusive" and not (run.blocker or race.range_with_invalid)
+                is_explained = run.blocker or run.rests_on_scorer or race.range_with_invalid
+                undecided = run.verdict == "inconclusive" and not is_explained
                 if undecided and run.difference and _excludes_zero(run.difference.ci):
                     detail += " The verdict is corrected for the number of modes, and the interval is not."
                 if race.early_stopping_may_explain and name == "Solo":
                     detail += " A Solo that simply retries until it passes may do as well."
-                if self._whole.corrected_by:
-                    detail += " This rests on the scorer's own verdicts, which no label corrects."
                 yield Ruling(f"{label} beats {name} at equal tokens", run.verdict == "justified", detail)
-            # A mode that spends at least one Solo's tokens must at least beat one Solo, which labels can check.
-            if on_tasks.corrected_by and race.k is not None and race.k >= 1:
-                with under_rules_of(on_tasks):
-                    found = paired(
-                        [(on_tasks.tallies[variant._replace(mode=SOLO)], on_tasks.tallies[variant])]
-                    )
-                if found:
-                    yield self._standard.ruling(
-                        label, "one attempt of Solo", Lead.of_rates(found), better=True
-                    )
 
     def _bounded(self, entry: VariantEntry, bound: Bound) -> Ruling:
         name, side, confident = (
