@@ -79,6 +79,8 @@ class HeadStart:
             yield list(filter(None, batch))
 
     def _bundle(self, batches: Iterable[list[str]]) -> None:
+        from evals_dagster.provenance.own_bundles import gives_back_tasks  # Slow to import.
+
         context, cells = self._context, self._context.plan.cells
         self._process = process = subprocess.Popen(
             [sys.executable, "-P", "-m", "evals_dagster.engine.bundler", context.store.files.address],
@@ -89,14 +91,17 @@ class HeadStart:
         )
         with process:
             assert process.stdin and process.stdout
-            context.checked = checked = CheckedCells(json.loads(process.stdout.readline()))
+            checked = CheckedCells(json.loads(process.stdout.readline()))
+            if gives_back_tasks(context.store, checked.snapshot_digest, context.plan):
+                context.checked = checked
             for batch in batches:
                 tasks = {cell_id: cells[cell_id].task.id for cell_id in batch}
                 process.stdin.write(json.dumps(tasks).encode() + b"\n")
                 process.stdin.flush()
                 for cell_id, version, digest, size in json.loads(process.stdout.readline()):
-                    context.bundled[cell_id] = version, digest
-                    checked.bundles[cell_id] = CheckedBundle(digest, size)
+                    cell = cells[cell_id]  # Its copy of the id is held already.
+                    context.bundled[cell.id] = version, digest
+                    checked.bundles[cell.id] = CheckedBundle(digest, size)
 
 
 def _load_report() -> None:

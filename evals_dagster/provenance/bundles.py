@@ -45,7 +45,7 @@ class CheckedCells:
     """Bundles that this command has opened and checked already."""
 
     snapshot_digest: str
-    """Of the plan that they were checked against."""
+    """Of the plan that they were checked against, which gives back this command's tasks."""
     bundles: dict[str, CheckedBundle] = field(default_factory=dict)
     """By cell id."""
 

@@ -5,6 +5,8 @@ bundler has checked the cells. The reports are a function of the plan and the re
 bundles hold the very plan and records that they were rendered from.
 """
 
+from itertools import zip_longest
+
 from evals_dagster import limits
 from evals_dagster.execution.snapshot import SNAPSHOT, snapshot_digest
 from evals_dagster.provenance.bundles import CheckedCells, open_cell
@@ -13,7 +15,9 @@ from evals_dagster.provenance.freshness import Freshness
 from evals_dagster.provenance.listing import check_listing, read_archive, read_manifest
 from evals_dagster.provenance.record_checks import check_lock_claim, check_records, checked_locks
 from evals_dagster.provenance.snapshot import TaskReader, read_snapshot
+from evals_dagster.spec.plan import Plan
 from evals_dagster.store.published import BUNDLE_SUFFIX, RUN_BUNDLE
+from evals_dagster.store.run_store import RunStore
 
 
 def are_as_made(
@@ -30,7 +34,6 @@ def are_as_made(
         digest != manifest_digest
         or reports_digest not in freshness.rendered
         or checked.snapshot_digest != snapshot_digest(specs)
-        or not _tasks_are_restored(freshness)
     ):
         return False
     check_listing(directory, manifest)
@@ -52,9 +55,12 @@ def are_as_made(
     return size <= limits.BUNDLES_BYTES
 
 
-def _tasks_are_restored(freshness: Freshness) -> bool:
-    """Whether plan.json gives back each task as it is. One at a time, since there may be very many."""
-    plan, specs = freshness.evidence.plan, freshness.beside_cells
-    snapshot = read_snapshot(specs[SNAPSHOT], SNAPSHOT)
-    restored = TaskReader(snapshot, specs).read(snapshot.tasks)
-    return all(task == again for task, again in zip((plan.whole or plan).tasks, restored, strict=True))
+def gives_back_tasks(store: RunStore, digest: str, plan: Plan) -> bool:
+    """Whether the run's kept plan has this digest, and gives back each task as it is."""
+    kept = store.plans.latest()
+    files = store.plans.snapshot(kept.name) if kept else {}
+    if snapshot_digest(files) != digest:
+        return False
+    snapshot = read_snapshot(files[SNAPSHOT], SNAPSHOT)
+    restored = TaskReader(snapshot, files).read(snapshot.tasks)
+    return all(task == again for task, again in zip_longest(plan.tasks, restored))
