@@ -67,7 +67,9 @@ def _checked_by_labels(race: Race, solo: Tally, mode: Tally) -> Race:
     found = paired([(solo, mode) if race.verdict == "justified" else (mode, solo)])
     assert found and found.scorer_delta is not None
     most_bias = found.scorer_delta - min(found.floor, (found.worst or found).floor)
-    return race.but(rests_on_scorer=most_bias >= abs(race.difference.delta))
+    if most_bias < abs(race.difference.delta):
+        return race
+    return race.but(corrected_rates=(mode.corrected_mean, solo.corrected_mean))
 
 
 def solo_curves(tallies: Mapping[Variant, Tally]) -> dict[Variant, list[CurvePoint]]:
