@@ -58,16 +58,22 @@ class BackfillPolicy(dg.BackfillPolicy):
         return BackfillPolicyType.SINGLE_RUN
 
 
-def build_asset(graph: Graph, stage: Stage, source: EventSource) -> dg.AssetsDefinition:
+def build_asset(
+    graph: Graph, stage: Stage, source: EventSource, *, alone: bool = False
+) -> dg.AssetsDefinition:
+    """An asset that is defined `alone`, without its upstreams, has no use for mappings to their partitions."""
     if stage in _WHOLE:
         return _whole(graph, stage, source)
-    return _partitioned(graph, stage, source) if graph.inputs(stage).partitions else _no_pairs(graph, stage)
+    if not graph.inputs(stage).partitions:
+        return _no_pairs(graph, stage)
+    return _partitioned(graph, stage, source, alone=alone)
 
 
-def _partitioned(graph: Graph, stage: Stage, source: EventSource) -> dg.AssetsDefinition:
+def _partitioned(graph: Graph, stage: Stage, source: EventSource, *, alone: bool) -> dg.AssetsDefinition:
     """One run serves a whole range, and records each partition as it ends."""
     inputs, description = graph.inputs(stage), _DESCRIPTIONS[stage]
-    deps, policy = inputs.dependencies(), dg.BackfillPolicy.single_run()
+    deps = [dg.AssetDep(upstream.key) for upstream in inputs.upstreams] if alone else inputs.dependencies()
+    policy = dg.BackfillPolicy.single_run()
     if stage in _AFTER_CELLS:
         policy = BackfillPolicy(len(inputs.partitions) + 1 + _AFTER_CELLS.index(stage))
     if stage == "verdicts" and not graph.outline.judges:

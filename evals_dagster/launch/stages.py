@@ -50,7 +50,7 @@ def launch_stage(
         if not wanted:
             return
         tags |= range_tags([key for key in inputs.partitions if key in wanted])
-    asset = build_asset(graph, stage, source)
+    asset = build_asset(graph, stage, source, alone=True)
     if WHOLE in started.finished and is_up_to_date(instance, asset, run.run_id, started.finished[WHOLE]):
         return
     job = stage_job(graph, asset)
