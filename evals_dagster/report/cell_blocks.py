@@ -54,7 +54,7 @@ def _json(value: object) -> str:
 
 
 def transcript_blocks(steps: Sequence[AnyStep]) -> Iterator[TextBlock]:
-    return (block for step in _in_order(steps) for block in _step(step))
+    return (block for step in (_in_order(steps) if len(steps) > 1 else steps) for block in _step(step))
 
 
 def _in_order(steps: Sequence[AnyStep]) -> list[AnyStep]:

@@ -56,10 +56,11 @@ class _Texts:
         return number
 
     def blocks(self, blocks: Iterator[TextBlock], weight: int = 1) -> list[int]:
-        number = self.number
-        return [
-            n for kind, title, text in blocks for n in (number(kind), number(title), number(text, weight))
-        ]
+        known, number = self._numbers.get, self.number
+        found: list[int] = []
+        for kind, title, text in blocks:
+            found += known(kind) or number(kind), known(title) or number(title), number(text, weight)
+        return found
 
     def within(self, budget: int) -> list[str]:
         """The longest are cut first, all to the same room."""
@@ -120,7 +121,8 @@ def _cells(evidence: Evidence, texts: _Texts) -> Iterator[list[list[int]] | None
             graded = texts.blocks(grade_blocks(evidence.store.grade(result)), _ROOM_FOR_ANSWERS)
             if len(grades) < _GRADES_HELD:
                 grades[digest] = graded
-        graded = graded + texts.blocks(finding_blocks(explanations.get(cell_id, [])))
+        if cell_id in explanations:
+            graded = graded + texts.blocks(finding_blocks(explanations[cell_id]))
         yield [texts.blocks(outcome, _ROOM_FOR_ANSWERS), graded, texts.blocks(steps)]
 
 

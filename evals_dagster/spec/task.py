@@ -227,13 +227,16 @@ class Task(_Cached):
         object.__setattr__(self, "environment", with_fixture(self.fixture, self.environment))
 
     def replace(self, **changes: Any) -> "Task":
-        """As `dataclasses.replace`, and several times as fast, for what is done to every row of a dataset."""
-        values = list(_VALUES(self))
+        """As `dataclasses.replace`, and faster, for what is done to every row of a dataset."""
+        task = object.__new__(Task)
+        for set_field, value in zip(_SETTERS.values(), _VALUES(self), strict=True):
+            set_field(task, value)
         for name, value in changes.items():
-            if name not in _POSITIONS:
+            if name not in _SETTERS:
                 raise TypeError(f"a task has no {name}")
-            values[_POSITIONS[name]] = value
-        return Task(*values)
+            _SETTERS[name](task, value)
+        task.__post_init__()
+        return task
 
     @property
     def fingerprints(self) -> dict[str, str]:
@@ -331,8 +334,8 @@ class Task(_Cached):
         return digest_of(self.check_digest, self.holdout and self.holdout.digest, *_as_hashed(self.scorers))
 
 
-_POSITIONS = {each.name: position for position, each in enumerate(fields(Task))}
-_VALUES = attrgetter(*_POSITIONS)
+_SETTERS = {each.name: getattr(Task, each.name).__set__ for each in fields(Task)}
+_VALUES = attrgetter(*_SETTERS)
 
 
 def _as_hashed(scorers: Sequence[Scorer]) -> list[object]:
