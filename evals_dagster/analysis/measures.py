@@ -74,13 +74,16 @@ def _scorers_by_task(tasks: Iterable[Task]) -> dict[str, object]:
 
 def scores_due(tasks: Iterable[Task], results: Collection[Stored]) -> dict[str, Set[str]]:
     """By task, the scores that any answer got there or, if none got any, on tasks with the same scorers."""
-    scorers = _scorers_by_task(tasks)
     given: dict[str, frozenset[str]] = defaultdict(frozenset)
-    alike: dict[object, set[str]] = defaultdict(set)
     for result in results:
         task = result.experiment.task_id
         given[task] = _one_copy(given[task].union(result.outcome.scores))
-        alike[scorers.get(task)].update(result.outcome.scores)
+    if all(given.values()):
+        return dict(given)
+    scorers = _scorers_by_task(tasks)
+    alike: dict[object, set[str]] = defaultdict(set)
+    for task, names in given.items():
+        alike[scorers.get(task)].update(names)
     return {task: names or alike[scorers.get(task)] for task, names in given.items()}
 
 

@@ -19,9 +19,8 @@ from evals_dagster.store.versions import Versions, at_version, previous_version,
 
 
 def last_edit(evidence: Evidence) -> Iterator[Noted | Warned]:
+    """For a run that has an earlier version."""
     plan, store = evidence.plan.whole or evidence.plan, evidence.store
-    if Versions(store.files).current() == 1:
-        return
     warnings: list[str] = []
     try:
         now, lines = Analysis.of(evidence), []

@@ -14,6 +14,7 @@ from evals_dagster.errors import EvalsError, UsageError
 from evals_dagster.provenance.freshness import Freshness, reports_digest
 from evals_dagster.store.published import FIGURES, PAGES
 from evals_dagster.store.run_store import RunStore
+from evals_dagster.store.versions import Versions
 
 # The package `report` is slow to import, and a run with nothing to do needs none of it.
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ def reduction(context: Context, request: StageRequest) -> Generator[Event]:
     if not context.options.restore:
         outcome.save(published, "reports_checked")
     yield from outcome.events()
-    if not context.options.restore:
+    if not context.options.restore and Versions(context.store.files).current() > 1:
         from evals_dagster.engine.last_edit import last_edit  # Slow to import.
 
         yield from last_edit(freshness.evidence)
