@@ -33,6 +33,26 @@ pytest_plugins = [
 ]
 
 
+def pytest_collection_finish():
+    gc.freeze()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def small_heap():
+    """Freezes what a module's tests imported. Else each full collection, such as pytest's own, takes seconds."""
+    yield
+    gc.collect()
+    gc.freeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_wait_for_the_disk():
+    """Only a power cut could tell the difference. A closed descriptor still fails, and spawned commands still sync."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", os.fstat)
+        yield
+
+
 @pytest.fixture(autouse=True)
 def no_known_secrets(monkeypatch):
     """Each test begins as a new process would."""

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Collection, Mapping
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -71,6 +71,7 @@ def _check_known(name: str, options: Collection[str], declared: Collection[str])
     raise UsageError(f'no mode "{name}"; {suggest(name, {*MODES.paths(), *declared} - {name})}')
 
 
+@lru_cache(maxsize=64)
 def _options_model(function: Mode) -> type[Spec]:
     parameters = list(inspect.signature(function).parameters.values())[1:]
     fields: dict[str, Any] = {

@@ -70,6 +70,8 @@ def head_to_head(comparisons: pd.DataFrame, *, pooled: bool = True) -> list[Head
 
 def vote_tallies(comparisons: pd.DataFrame) -> dict[Meeting, Tally]:
     """Each level's overall votes against each other level, by task."""
+    if comparisons.empty:
+        return {}
     votes = _counted_votes(comparisons[comparisons["metric"].isin([OVERALL])])
     found = {}
     for rater, own in by_rater(votes):

@@ -7,6 +7,7 @@ more, run this file in a checkout of the release with EVALS_WRITE_HASHES=1.
 import io
 import json
 import os
+import shutil
 import sys
 import tarfile
 import wave
@@ -150,12 +151,19 @@ def silence():
     return data.getvalue()
 
 
-@pytest.fixture
-def released(project, monkeypatch):
-    """The project that 0.2.0 made, without its runs, and with an experiment for each thing that it lacks."""
+@pytest.fixture(scope="module")
+def without_runs(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("released")
     with tarfile.open(HERE / "0.2.0/project.tar.xz") as archive:
         inputs = [each for each in archive if not {"runs", ".dagster"} & set(Path(each.name).parts)]
-        archive.extractall(project.directory, inputs, filter="data")
+        archive.extractall(directory, inputs, filter="data")
+    return directory
+
+
+@pytest.fixture
+def released(without_runs, project, monkeypatch):
+    """The project that 0.2.0 made, without its runs, and with an experiment for each thing that it lacks."""
+    shutil.copytree(without_runs, project.directory, symlinks=True, dirs_exist_ok=True)
     models = yaml.safe_load((project.directory / "models.yaml").read_text())
     models["providers"]["p"]["base_url"] = project.server.base_url
     project.write("models.yaml", {"providers": models["providers"] | PROVIDERS})

@@ -38,10 +38,18 @@ def release(request):
     return request.param
 
 
+@pytest.fixture(scope="module")
+def unpacked(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("releases")
+    for release in RELEASES:
+        with tarfile.open(HERE / release / "project.tar.xz") as archive:
+            archive.extractall(directory / release, filter="data")
+    return directory
+
+
 @pytest.fixture
-def kept(release, project, monkeypatch):
-    with tarfile.open(HERE / release / "project.tar.xz") as archive:
-        archive.extractall(project.directory, filter="data")
+def kept(release, unpacked, project, monkeypatch):
+    shutil.copytree(unpacked / release, project.directory, symlinks=True, dirs_exist_ok=True)
     models = yaml.safe_load((project.directory / "models.yaml").read_text())
     models["providers"]["p"]["base_url"] = project.server.base_url
     project.write("models.yaml", models)

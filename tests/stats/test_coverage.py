@@ -19,12 +19,20 @@ def assert_covers(name, intervals, truth):
     assert covered >= 0.93
 
 
+def of_each(figure, suites):
+    """Suites that differ only in the order of their tasks have the same figure, which is computed once."""
+    ordered = np.sort(suites)
+    distinct = {suite.tobytes(): suite for suite in ordered}
+    found = {key: figure(suite) for key, suite in distinct.items()}
+    return [found[suite.tobytes()] for suite in ordered]
+
+
 @pytest.mark.parametrize("beta", DIFFICULTIES, ids=str)
 @pytest.mark.parametrize(("tasks", "trials"), SIZES)
 def test_pass_rate(tasks, trials, beta):
     random = np.random.default_rng(0)
     rates = random.binomial(trials, random.beta(*beta, (SUITES, tasks))) / trials
-    intervals = [task_rate(suite, np.full(tasks, trials)).ci for suite in rates]
+    intervals = of_each(lambda suite: task_rate(suite, np.full(tasks, trials)).ci, rates)
     assert_covers("a pass rate", intervals, beta[0] / sum(beta))
 
 
@@ -32,7 +40,7 @@ def test_pass_rate(tasks, trials, beta):
 def test_pass_rate_with_a_few_impossible_tasks_among_flaky_ones(tasks, trials):
     random, impossible = np.random.default_rng(4), 2 / tasks
     rates = random.binomial(trials, 0.98 * (random.random((SUITES, tasks)) > impossible)) / trials
-    intervals = [task_rate(suite, np.full(tasks, trials)).ci for suite in rates]
+    intervals = of_each(lambda suite: task_rate(suite, np.full(tasks, trials)).ci, rates)
     assert_covers("a pass rate", intervals, 0.98 * (1 - impossible))
 
 
@@ -43,7 +51,7 @@ def test_paired_difference(tasks, trials, fixed):
     before = random.random((SUITES, tasks))
     after = np.where(random.random(before.shape) < fixed, 1, before)
     changes = (random.binomial(trials, after) - random.binomial(trials, before)) / trials
-    assert_covers("a paired difference", [paired_t(suite).ci for suite in changes], fixed / 2)
+    assert_covers("a paired difference", of_each(lambda suite: paired_t(suite).ci, changes), fixed / 2)
 
 
 @pytest.mark.parametrize("tasks", [10, 42, 164])
@@ -62,7 +70,7 @@ def test_paired_difference_where_a_few_tasks_are_lost_and_none_is_gained(tasks):
 def test_a_margin_seldom_lets_through_a_loss_of_its_size(tasks, loss, gained):
     shares = [gained + loss, 1 - 2 * gained - loss, gained]
     suites = np.random.default_rng(5).choice([-1.0, 0, 1], (SUITES, tasks), p=shares)
-    through = np.mean([paired_t(suite).floor > -loss for suite in suites])
+    through = np.mean(of_each(lambda suite: paired_t(suite).floor > -loss, suites))
     print(f"\nlet through by a margin: {through:.1%}")
     assert through <= 0.05
 
