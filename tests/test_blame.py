@@ -75,7 +75,7 @@ def test_the_model_gets_a_toolboxs_exception_as_the_result_and_goes_on(project):
     [
         ("raise SystemExit(1)", ("fail", None)),
         ("return {(1, 2): 'no JSON'}", ("fail", None)),
-        ("import time; time.sleep(3)", ("fail", "timeout")),
+        pytest.param("import time; time.sleep(3)", ("fail", "timeout"), marks=pytest.mark.system),
         (
             "from evals_dagster.extend import InfrastructureError; raise InfrastructureError('no database')",
             ("invalid", "infrastructure"),

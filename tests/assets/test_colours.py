@@ -45,6 +45,7 @@ def test_a_backfill_that_fails_reddens_what_it_asked_for_and_its_retry_no_more(p
             assert "Gave up on 2 of the cells of the run id default" in location.skip_reason
 
 
+@pytest.mark.system
 def test_good_cells_that_a_killed_backfill_left_red_turn_green_again_with_no_call(project, server):
     project.dataset(2)
     project("run")
@@ -57,6 +58,7 @@ def test_good_cells_that_a_killed_backfill_left_red_turn_green_again_with_no_cal
         assert (location.colours(), server.calls) == ("gg", [])
 
 
+@pytest.mark.system
 def test_a_pair_with_nothing_to_hold_is_grey_until_a_backfill_asks_for_it(project):
     project.experiment({"model": ["p/alpha", "p/beta"]})
     project("run")
@@ -129,6 +131,7 @@ def test_every_job_that_builds_on_cells_refuses_a_run_id_that_has_none(project):
     assert not project.run_directory("mistyped").exists()
 
 
+@pytest.mark.system
 def test_only_a_failure_on_a_run_id_that_exists_turns_the_reports_and_bundles_red(project, monkeypatch):
     project("all")
     with code_location(project) as location:

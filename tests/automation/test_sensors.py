@@ -98,6 +98,7 @@ def test_a_cell_that_would_meet_the_same_refusal_is_not_retried(project, server)
     assert [cell in str(request.run_config) for cell in project.results()] == [False, True]
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("cause", ["key", "budget"])
 def test_a_refused_key_or_a_spent_budget_ends_the_retries(project, server, cause):
     project.models(retries=0, concurrency=1)
@@ -182,6 +183,7 @@ def test_stale_cells_and_verdicts_are_made_again_once_with_no_reload(project, se
     assert calls_after(lambda: project.write("judges/rubric.yaml", rubric)) == ["arbiter"] * 4
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("then", ["edit", "launch"])
 def test_a_rerun_that_was_terminated_stays_stopped_until_the_next_edit_or_launch(project, then):
     def reword(prompt):

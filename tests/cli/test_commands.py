@@ -30,7 +30,11 @@ def test_every_command_has_help(project):
 
 @pytest.mark.parametrize(
     ("arguments", "allowed"),
-    [(["--help"], set()), (["validate", EXPERIMENT], set()), (["run", EXPERIMENT], {"aiohttp"})],
+    [
+        (["--help"], set()),
+        (["validate", EXPERIMENT], set()),
+        pytest.param(["run", EXPERIMENT], {"aiohttp"}, marks=pytest.mark.system),
+    ],
 )
 def test_commands_import_no_heavy_library_that_they_do_not_use(project, arguments, allowed):
     command = [sys.executable, "-X", "importtime", "-m", "evals_dagster", *arguments]
@@ -41,6 +45,7 @@ def test_commands_import_no_heavy_library_that_they_do_not_use(project, argument
     assert set(re.findall(r"\| +(\w+)$", done.stderr, re.MULTILINE)) & HEAVY == allowed
 
 
+@pytest.mark.system
 def test_with_nothing_to_do_nothing_is_imported_that_calls_judges_or_reports(project):
     project.dataset(2)
     project("all")

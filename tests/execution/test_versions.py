@@ -147,6 +147,7 @@ def test_an_edited_rubric_is_a_version_with_its_own_verdicts(project):
     assert (votes["level"], votes["baseline_rate"], votes["candidate_rate"]) == ("p/alpha", 1, 0)
 
 
+@pytest.mark.system
 def test_each_run_of_an_application_with_no_version_is_one_whatever_its_shards(project):
     start(project, rows=2, model=["app/own"])
     project.write(

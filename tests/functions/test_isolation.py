@@ -142,12 +142,13 @@ def test_a_late_call_stops_working_while_the_calls_beside_it_finish(ask):
     assert (late.status, beside.text, beside.retries) == ("timeout", "it stopped", 0)
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(
     "hang",
     [
         "time.sleep(600)",
         "await asyncio.to_thread(time.sleep, 600)",
-        pytest.param("ctypes.PyDLL(None).sleep(600)", marks=pytest.mark.system, id="holding the GIL"),
+        pytest.param("ctypes.PyDLL(None).sleep(600)", id="holding the GIL"),
     ],
 )
 def test_an_async_call_that_hangs_takes_no_other_with_it(ask, hang):

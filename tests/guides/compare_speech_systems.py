@@ -1,10 +1,14 @@
 import json
 import shutil
 
+import pytest
+
 from evals_dagster.extras import missing_from
 from tests.kinds.speech.support import reply
 from tests.support.components import require
 from tests.support.project import REPOSITORY
+
+pytestmark = pytest.mark.system
 
 
 def prepare(project, request):

@@ -2,6 +2,10 @@ import csv
 import json
 import re
 
+import pytest
+
+pytestmark = pytest.mark.system
+
 
 def prepare(project, request):
     def answer(call):

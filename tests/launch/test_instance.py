@@ -3,6 +3,7 @@ import pytest
 from tests.support.project import Project
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("name", ["what? 100%41 #1 é 実験 [a]", "#1 é [a]"])
 def test_a_project_works_wherever_it_stands_and_keeps_its_files_there(tmp_path, server, name):
     project = Project(tmp_path / "projects" / name, server)

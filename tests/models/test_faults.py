@@ -84,6 +84,7 @@ def test_an_unstreamed_model_gets_no_second_chance_past_its_time(project, monkey
     assert "sent nothing for 0.4 s" in project.result()["execution"]["infrastructure_error"]
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("stream", [True, False])
 def test_a_call_that_stalls_past_the_cells_time_is_retried_off_its_clock(server, stream):
     server.script = lambda call: Say("4", delay=0 if call.number else 30)
@@ -108,6 +109,7 @@ def test_waiting_for_a_slot_is_not_the_agents_time(project):
     assert project.statuses() == ["pass"] * 6
 
 
+@pytest.mark.system
 def test_calls_in_flight_reach_the_providers_limit_and_stay_within_it(project):
     project.dataset(30)
     project.models(concurrency=5)
@@ -223,6 +225,7 @@ def test_a_403_after_the_key_worked_is_about_that_request_alone(project):
     assert "1 of the cells are invalid" in project("grade", code=1).err
 
 
+@pytest.mark.system
 def test_a_judge_that_times_out_is_asked_again_by_the_next_run(project):
     project.experiment(
         judged=True, limits={"per_model_overrides": {"p/arbiter": {"cell_timeout_seconds": 1}}}

@@ -256,6 +256,7 @@ def test_honest_cells_of_every_mode_and_ending_verify_and_no_mode_is_imported(pr
     assert not marker.exists()
 
 
+@pytest.mark.system
 def test_only_regrading_catches_a_forged_grade_of_code(project):
     sandbox_named()
     project.experiment(task=str(REPOSITORY / "tasks/python-basics/initials"), matrix={"repetitions": 2})

@@ -153,6 +153,7 @@ def test_its_run_is_the_previous_version_after_an_edit(kept):
     assert sorted(each["baseline_rate"] for each in found["variants"]) == sorted(rates)
 
 
+@pytest.mark.system
 @pytest.mark.dagster
 def test_its_run_and_its_dagster_home_open_whole_with_no_model_call(kept):
     run = kept.run_directory()

@@ -278,10 +278,11 @@ def test_a_check_that_needs_one_process_is_named_and_fails_no_answer(tmp_path):
             "import inspect\ndef test_it(s): assert [*inspect.signature(s.add).parameters] == ['a', 'b']",
             "def add(a, b): return a + b",
         ),
-        (
+        pytest.param(
             "def test_it(s): assert s.apart(lambda: 3) == 3",
             "from concurrent.futures import ThreadPoolExecutor\n"
             "def apart(f): return ThreadPoolExecutor().submit(f).result()",
+            marks=pytest.mark.system,
         ),
         (
             "import random\ndef test_it(s):\n random.seed(1)\n assert s.draw() == random.Random(1).random()",

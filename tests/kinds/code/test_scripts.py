@@ -164,6 +164,7 @@ def test_an_error_thrown_from_a_timer_fails_its_case(tmp_path):
     assert "FAILED waits: Error: late" in graded(scripted(tmp_path, "ts", script), code).check.output
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(
     ("code", "reason"),
     [("while True: pass", "still running"), ("while True: print('x' * 999)", "too much output")],

@@ -138,6 +138,7 @@ def test_a_chat_model_is_sent_the_audio_and_asked_for_speakers(project, server):
     assert '"segments"' in asked["text"] and measured(project.result()) == RIGHT
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(
     "signature", ["audio", "prompt, row, audio", "prompt, row, *, audio='tasks/sum/none.wav'"]
 )

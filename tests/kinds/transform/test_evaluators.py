@@ -37,6 +37,7 @@ def test_a_crash_that_the_answer_caused_is_a_failure(tmp_path, answer, reference
     assert "exec(" not in result.output
 
 
+@pytest.mark.system
 def test_a_hang_that_the_answer_caused_is_a_failure(tmp_path):
     result = graded(evaluated(tmp_path, check_timeout_seconds=2), "import time; time.sleep(60)").check
     assert "still running" in result.output
