@@ -67,7 +67,7 @@ def describe(cause: str) -> str:
     if cause in _DESCRIPTIONS:
         return _DESCRIPTIONS[cause]
     if cause.startswith(BY_SCORER):
-        return f"the answer failed the scorer {cause.removeprefix(BY_SCORER)}"
+        return f'the answer failed the scorer "{cause.removeprefix(BY_SCORER)}"'
     return CAUSES[cast(Cause, cause)].description
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from evals_dagster.errors import UsageError
-from evals_dagster.planning.discovery import experiment_file, experiment_files
+from evals_dagster.planning.discovery import experiment_files, find_experiment
 from evals_dagster.planning.loading import load_plan
 from evals_dagster.project import Project
 from evals_dagster.spec.cells import SOLO
@@ -138,7 +138,7 @@ def find_target(
     as_run: bool = False,
     unseen: bool = False,
 ) -> Target:
-    """`experiment` is an experiment's file or directory, or the id of one that was defined in Python."""
+    """`experiment` is an experiment's file, directory or id."""
     from evals_dagster.store.run_store import RunStore
 
     project = Project.here()
@@ -149,7 +149,7 @@ def find_target(
                 f'"{plan.id}" was defined in Python, so commands can only read its runs; run that program again'
             )
         return Target(project, plan, run_id, as_run=True)
-    path = experiment_file(experiment)
+    path = find_experiment(experiment, project)
     written = Document.read(path).parse(Experiment)
     store = RunStore.at(project.runs, written.id, run_id)
     if as_run and (overrides or no_overrides or unseen):
@@ -165,7 +165,7 @@ def find_target(
 def plan_named(experiment: Path, project: Project) -> Plan:
     """The experiment's plan, for a command that works on all of its runs."""
     found = python_run(experiment, project, "default")
-    return found[0] if found else load_plan(experiment, project.directory)
+    return found[0] if found else load_plan(find_experiment(experiment, project), project.directory)
 
 
 def python_run(experiment: Path, project: Project, run_id: str) -> tuple[Plan, str] | None:

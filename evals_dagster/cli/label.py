@@ -13,6 +13,7 @@ from typing import Any, get_args
 import click
 from click.core import ParameterSource
 
+from evals_dagster.analysis.wording import count
 from evals_dagster.cli.arguments import Target, as_run_option, takes_experiment
 from evals_dagster.cli.progress import warn
 from evals_dagster.cli.rater_page import page_options, serve_rater_page
@@ -179,7 +180,8 @@ def _write_table(evidence: Evidence, cells: Sequence[Cell], path: Path) -> None:
     # Without the byte order mark, Excel reads UTF-8 as the local code page.
     path.write_bytes(text.getvalue().encode("utf-8-sig"))
     click.echo(
-        f"wrote {len(cells):,} answers to {shown(path)}; fill in `pass` from the top, and give it to --from"
+        f"wrote {count(len(cells), 'answer')} to {shown(path)}. Write yes or no in its column `pass`, "
+        f"from the top, and import it with --from"
     )
 
 

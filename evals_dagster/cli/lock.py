@@ -12,6 +12,7 @@ from evals_dagster.environments.on_demand import ImagesOnDemand
 from evals_dagster.errors import UsageError
 from evals_dagster.execution.needs import observe_images
 from evals_dagster.execution.options import Options
+from evals_dagster.planning.discovery import find_experiment
 from evals_dagster.planning.loading import load_plan, read_plan
 from evals_dagster.project import Project
 from evals_dagster.spec.cells import Image
@@ -32,7 +33,7 @@ def lock(experiment: Path, replace: bool) -> None:
     """Preregister EXPERIMENT: record the digests of its inputs. It then runs only while they are unchanged."""
     project = Project.here()
     # Only --replace gives up an earlier reading of the tasks that a lock or a run rests on.
-    plan = (read_plan if replace else load_plan)(experiment, project.directory)
+    plan = (read_plan if replace else load_plan)(find_experiment(experiment, project), project.directory)
     path, images = lock_path(plan), _unpinned_images(plan)
     with suppress(*([UsageError] if replace else [])):
         if digest := check_lock(plan, images):

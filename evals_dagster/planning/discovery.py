@@ -6,6 +6,7 @@ from pathlib import Path
 from evals_dagster import limits
 from evals_dagster.errors import UsageError
 from evals_dagster.project import Project
+from evals_dagster.spec.document import Document
 from evals_dagster.spec.files import shown
 
 _NAMES = ("experiment.yaml", "experiment.yml")
@@ -36,9 +37,29 @@ def experiment_file(path: Path) -> Path:
     )
 
 
+def find_experiment(name: Path, project: Project) -> Path:
+    """`name` is an experiment's file or directory, or the id of one of the project's experiments."""
+    try:
+        return experiment_file(name)
+    except UsageError:
+        found = [path for path in experiment_files(project) if _id_of(path) == str(name)]
+        if not found:
+            raise
+    if len(found) > 1:
+        raise UsageError(f'{" and ".join(map(shown, found))} have the id "{name}"; give the path of one')
+    return found[0]
+
+
 def experiment_name(path: Path) -> str:
     """For a file that may not load, and so has no id."""
     return path.parent.name if path.name in _NAMES else path.stem
+
+
+def _id_of(path: Path) -> str:
+    try:
+        return str(Document.read(path).data["id"])
+    except (UsageError, KeyError, TypeError):
+        return experiment_name(path)
 
 
 def _is_an_experiment(path: Path) -> bool:

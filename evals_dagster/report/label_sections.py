@@ -13,13 +13,13 @@ _FIRST_TASKS = 30
 
 
 def label_findings(reduction: Reduction) -> Iterator[Finding]:
-    command = f"`evals label {reduction.experiment}`"
+    command = _label_command(reduction)
     if not (used := reduction.corrected_by):
         if reduction.labels:
             yield Finding(
                 about="labels",
-                claim=f"Too few labels are from the random queue to correct the scorer: run {command}.",
-                support=f"It needs {FEWEST_LABELS} labels, from the start of the queue and with no gap.",
+                claim=f"There are too few blind labels to correct the scorer: run {command}.",
+                support=f"It needs {FEWEST_LABELS} labels, given in the order in which that command offers the answers.",
             )
         elif reduction.graders and reduction.counts.passed + reduction.counts.failed:
             yield Finding(
@@ -51,6 +51,12 @@ def label_findings(reduction: Reduction) -> Iterator[Finding]:
         claim=claim,
         support=f"{errors} Uncorrected, it gives {own}. {_next_step(reduction, command)}".strip(),
     )
+
+
+def _label_command(reduction: Reduction) -> str:
+    run_ids = reduction.provenance.run_ids
+    option = f" --run-id {run_ids[0]}" if len(run_ids) == 1 and run_ids != ["default"] else ""
+    return f"`evals label {reduction.experiment}{option}`"
 
 
 def _next_step(reduction: Reduction, command: str) -> str:

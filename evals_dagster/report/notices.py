@@ -79,7 +79,7 @@ _OF_CELLS: tuple[tuple[str, Callable[[Stored], object], str], ...] = (
         lambda result: (
             result.execution.session.usage.total_tokens is None and result.outcome.status != "invalid"
         ),
-        "Token counts are unknown for {cells}, so their variants have no mean and no compute-matched verdict.",
+        "Token counts are unknown for {cells}, so their variants cannot be compared by tokens.",
     ),
 )
 

@@ -95,7 +95,7 @@ def test_each_failure_has_its_cause_in_the_results_the_report_and_the_table(proj
     counted = {(each["model"], each["cause"], each["cells"]) for each in project.reduction()["causes"]}
     assert counted == {("p/alpha", cause, 1) for cause in replies if cause}
     assert (
-        "| the answer failed the scorer short | 1 | 1 |"
+        '| the answer failed the scorer "short" | 1 | 1 |'
         in (project.run_directory() / "report.md").read_text()
     )
     assert "sum-3" in project("query", "select task from cells where cause = 'cut_off'").out

@@ -196,7 +196,7 @@ def test_chosen_labels_and_those_past_a_gap_are_shown_and_change_no_figure(plan)
 def test_a_handful_of_labels_corrects_nothing(plan):
     found = reduce(label(imagined(plan, fooled), 3))
     assert [each.corrected for each in found.variants] == [None, None]
-    assert "Too few labels" in found.answer
+    assert "too few blind labels" in found.answer
 
 
 def test_a_second_rater_gives_agreement_and_no_more_labels(plan):

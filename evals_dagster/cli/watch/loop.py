@@ -15,7 +15,7 @@ from evals_dagster.analysis.wording import listed
 from evals_dagster.cli import collector
 from evals_dagster.cli.watch.inputs import Inputs
 from evals_dagster.errors import UsageError
-from evals_dagster.planning.discovery import experiment_file
+from evals_dagster.planning.discovery import find_experiment
 from evals_dagster.printable import printable
 from evals_dagster.project import Project
 from evals_dagster.spec.addresses import run_path
@@ -32,7 +32,8 @@ _PROCESSES = multiprocessing.get_context("forkserver")
 
 def watch_experiment(parameters: dict[str, Any]) -> None:
     """`parameters` are those of `evals all`."""
-    project, path = Project.here(), experiment_file(parameters["experiment"])
+    project = Project.here()
+    path = find_experiment(parameters["experiment"], project)
     checked_run_id(parameters["run_id"])
     environment = dict(os.environ)
     # Otherwise the server would import a project's random.py in place of Python's.
