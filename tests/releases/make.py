@@ -2,9 +2,10 @@
 
 python -m tests.releases.make [CHECKOUT]     # default: this one
 
-It needs a container engine, Gitea and OpenSCAD.
+It needs a container engine, Gitea, OpenSCAD and MinIO.
 """
 
+import shutil
 import socket
 import sqlite3
 import subprocess
@@ -15,7 +16,8 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from tests.releases import sample, wider
+from tests.releases import sample, wider, workflows
+from tests.support.buckets import Minio
 from tests.support.model_server import ModelServer, Say
 from tests.support.project import EXPERIMENT, REPOSITORY, Project, clean_environment
 
@@ -29,8 +31,8 @@ CUT_SHORT = "sum-2-p-beta-off-terse-deep-r1"
 def make(checkout, project):
     env = {"PYTHONPATH": f"{checkout}:{project.directory / 'site'}", "PYTHONDONTWRITEBYTECODE": "1"}
 
-    def python(*arguments, input=None):
-        options = {"cwd": project.directory, "env": clean_environment() | env, "text": True}
+    def python(*arguments, input=None, variables=()):
+        options = {"cwd": project.directory, "env": clean_environment() | env | dict(variables), "text": True}
         return subprocess.check_output([sys.executable, *map(str, arguments)], input=input, **options)
 
     def evals(*arguments, **options):
@@ -47,7 +49,7 @@ def make(checkout, project):
             process.kill()
         project.server.script = sample.script
 
-    for name, content in (sample.files(project.server.base_url) | wider.files()).items():
+    for name, content in (sample.files(project.server.base_url) | wider.files() | workflows.files()).items():
         project.write(name, content)
     evals("keygen")
     for experiment in (EXPERIMENT, PLUGGED):
@@ -63,11 +65,15 @@ def make(checkout, project):
     for name in wider.EXPERIMENTS:
         evals("lock", f"experiments/{name}")
         evals("all", f"experiments/{name}", "--sign", "evals.key")
+    project.server.script = workflows.script
+    _make_workflows(project, evals)
+    python("from_python.py")
+    _make_run_in_bucket(project, evals)
 
     kept = HERE / evals("--version").split()[-1]
     kept.mkdir(exist_ok=True)
     (kept / "surface.json").write_text(python("-P", HERE / "surface.py"))
-    for name in ("evals.key", "parrot.calls"):
+    for name in ("evals.key", "parrot.calls", "echo.calls"):
         (project.directory / name).unlink()
     project.write("models.yaml", sample.files("http://127.0.0.1:1/v1")["models.yaml"])
     local = {
@@ -82,6 +88,33 @@ def make(checkout, project):
         _reword(database, local)
     _pack(project.directory, kept / "project.tar.xz", local)
     return kept
+
+
+def _make_workflows(project, evals):
+    evals("run", workflows.CHECKED)
+    project.write(workflows.CHECKED, workflows.checked("Say {{n}}"))
+    evals("run", workflows.CHECKED)
+    evals("label", workflows.CHECKED, "--model", "p/arbiter", "--next", "10")
+    evals("explain", workflows.CHECKED, "--model", "p/arbiter")
+
+    evals("import", "chats", "chats.jsonl", "--id", "logged")
+    with (project.directory / "experiments/logged/task.yaml").open("a") as task:
+        print("scorers: {type: contains, expected: 'Yes'}", file=task)
+    evals("lock", workflows.EXPERIMENTS["pictured"])
+    for path in workflows.EXPERIMENTS.values():
+        evals("all", path, "--sign", "evals.key")
+
+
+def _make_run_in_bucket(project, evals):
+    with tempfile.TemporaryDirectory() as data:
+        minio = Minio(Path(data))
+        try:
+            variables = minio.variables()
+            evals("all", workflows.CHECKED, *workflows.IN_BUCKET, "--sign", "evals.key", variables=variables)
+            workflows.download(variables, project.directory / "bucket")
+        finally:
+            minio.stop()
+    shutil.rmtree(project.directory / "runs/.buckets")
 
 
 def _reword(database, replacements):
