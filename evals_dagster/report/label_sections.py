@@ -19,7 +19,7 @@ def label_findings(reduction: Reduction) -> Iterator[Finding]:
             yield Finding(
                 about="labels",
                 claim=f"There are too few blind labels to correct the scorer: run {command}.",
-                support=f"It needs {FEWEST_LABELS} labels, given in the order in which that command offers the answers.",
+                support=f"It needs {FEWEST_LABELS} labels, in the order in which that command shows the answers.",
             )
         elif reduction.graders and reduction.counts.passed + reduction.counts.failed:
             yield Finding(
