@@ -16,6 +16,7 @@ from pydantic import BaseModel
 from evals_dagster.errors import InfrastructureError
 from evals_dagster.models.client import Exchange
 from evals_dagster.models.completion import Completion, Json
+from evals_dagster.models.gateway.transcript import Transcript
 from evals_dagster.models.received import Received
 from evals_dagster.models.wire import Wire
 from evals_dagster.records.transcript import NoteStep, Step
@@ -38,11 +39,14 @@ class _StoredCall(BaseModel):
     is_stream: bool
     seconds: float
     retries: int
+    tool_results: list[Message] = []
+    """Those that the request was the first to hold. They are kept only for the view."""
 
 
-def replies_in(steps: Iterable[Step]) -> list[Message]:
-    """What the model has said in an attempt that has not ended, from the journal of its calls."""
-    return [_stored_call(step).completion.message for step in steps if isinstance(step, NoteStep)]
+def messages_in(steps: Iterable[Step]) -> list[Message]:
+    """The replies and tool results of an attempt that has not ended, from the journal of its calls."""
+    calls = (_stored_call(step) for step in steps if isinstance(step, NoteStep))
+    return [message for call in calls for message in (*call.tool_results, call.completion.message)]
 
 
 def _stored_call(step: NoteStep) -> _StoredCall:
@@ -59,10 +63,12 @@ class Replay(ExitStack):
         self._claim = claim
         self._scope = scope
         self._asked: Counter[str] = Counter()
+        self._sent = Transcript(prompt="")
 
     async def answer(self, body: Json, wire: Wire, send: Callable[[], Awaitable[Exchange]]) -> Exchange:
         """A replayed call takes as much of the agent's time and tokens as it did when it was made."""
-        key = self._key(body)
+        key, known = self._key(body), len(self._sent.messages)
+        self._sent.add_request(body)
         if isinstance(step := self._journal.steps.get(key), NoteStep):
             self.replayed += 1
             stored = _stored_call(step)
@@ -77,6 +83,7 @@ class Replay(ExitStack):
                 is_stream=exchange.received.is_stream,
                 seconds=exchange.seconds,
                 retries=exchange.retries,
+                tool_results=[each for each in self._sent.messages[known:] if each.role == "tool"],
             )
             # As escaped text, since an event can hold half of a surrogate pair.
             facts: Json = {"call": json.dumps(call.model_dump())}

@@ -8,7 +8,7 @@ from aiohttp import web
 
 from evals_dagster.errors import EvalsError
 from evals_dagster.kinds.viewing import views_of
-from evals_dagster.models.replay import replies_in
+from evals_dagster.models.replay import messages_in
 from evals_dagster.records import Preference, Result, Verdict
 from evals_dagster.report import cell_blocks
 from evals_dagster.report.cell_blocks import TextBlock
@@ -223,9 +223,9 @@ def _add_views(content: _Content, path: str, views: dict[str, View]) -> None:
 
 def _so_far(store: RunStore, cell: Cell) -> Iterator[TextBlock]:
     yield from cell_blocks.transcript_blocks(store.unfinished_steps(cell.id))
-    if replies := replies_in(unfinished_calls(store.files, cell.id)):
-        yield "attempt", "The agent's replies so far", "Its tools' results are stored when the attempt ends."
-        yield from cell_blocks.message_blocks(replies)
+    if messages := messages_in(unfinished_calls(store.files, cell.id)):
+        yield "attempt", "The agent's turns so far", "A tool's result appears with the reply that follows it."
+        yield from cell_blocks.message_blocks(messages)
 
 
 def _votes(

@@ -4,8 +4,10 @@ import json
 
 import pytest
 
+from evals_dagster.models.replay import messages_in
 from evals_dagster.store.evidence import Evidence
 from evals_dagster.store.run_store import RunStore
+from evals_dagster.store.work import unfinished_calls
 from tests.support.agents import claude_image
 from tests.support.model_server import Fault, Say
 from tests.support.project import EXPERIMENT
@@ -45,6 +47,13 @@ def turns_paid_for(project, script, *options):
     return sorted({call.turn for call in project.server.calls[before:]})
 
 
+def shown_so_far(project):
+    """The roles of the messages that the view shows of the unfinished attempt, and its last tool result."""
+    (cell_id,) = project.plan().cells
+    messages = messages_in(unfinished_calls(RunStore(project.run_directory()).files, cell_id))
+    return [each.role for each in messages], [each.text for each in messages if each.role == "tool"][-1]
+
+
 def test_a_killed_terminal_attempt_pays_only_for_the_call_in_flight(project, engine):
     prepare(project)
     project.server.script = agent(cut_at=2, cut=Say(delay=600))
@@ -52,6 +61,8 @@ def test_a_killed_terminal_attempt_pays_only_for_the_call_in_flight(project, eng
     eventually(lambda: len(project.server.calls) == 3 or process.poll() is not None)
     process.kill()
     process.communicate()
+    roles, listing = shown_so_far(project)
+    assert roles == ["assistant", "tool", "assistant"] and " log" in listing
 
     assert turns_paid_for(project, agent()) == [2, 3]
     session = project.result()["execution"]["session"]
@@ -67,6 +78,8 @@ def test_a_program_behind_the_gateway_resumes_after_an_outage(project, engine, r
     prepare(project, runner, **claude)
     project.server.script = agent(runner, cut_at=2)
     project("run", code=1)
+    roles, listing = shown_so_far(project)
+    assert roles == ["assistant", "tool", "assistant"] and " log" in listing
 
     assert turns_paid_for(project, agent(runner)) == [2, 3]
     spending = Evidence(project.plan(), RunStore(project.run_directory())).spending
