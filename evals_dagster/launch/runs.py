@@ -69,22 +69,22 @@ class Chained(InProcess):
     progress_details: Callable[[_Tags], Mapping[str, Any]]
     """From a stage's tags, what to show below its count."""
     launched: list[str] = field(default_factory=list)
-    _is_jammed: bool = False
+    _has_no_free_worker: bool = False
 
     def run(self, job: dg.JobDefinition, config: _Config, tags: _Tags, run_id: str) -> None:
         has_queue = self.instance.get_concurrency_config().run_queue_config is not None
         tags = {**tags, LAUNCHED_BY_TAG: self.parent.run_id, **self._inherited(RETRY_TAG)}
-        if has_queue and self.parent.remote_job_origin and not self._is_jammed:
+        if has_queue and self.parent.remote_job_origin and not self._has_no_free_worker:
             self._queue(job, config, tags)
-            if not self._is_jammed:
+            if not self._has_no_free_worker:
                 return
-        self._began(job, run_id)
+        self._announce(job, run_id)
         super().run(job, config, {**tags, **self._inherited(*_WORKER_TAGS)}, run_id)
 
     def tell(self, message: str, **metadata: Any) -> None:
         self.instance.report_engine_event(message, self.parent, EngineEventData(metadata), step_key=self.step)
 
-    def _began(self, job: dg.JobDefinition, run_id: str) -> None:
+    def _announce(self, job: dg.JobDefinition, run_id: str) -> None:
         self.launched.append(run_id)
         self.tell(f"Stage {job.name.rpartition('__')[2]}", run=dg.MetadataValue.dagster_run(run_id))
 
@@ -103,30 +103,31 @@ class Chained(InProcess):
         )
         try:
             self.instance.submit_run(run.run_id, workspace=None)  # type: ignore[arg-type]  # A queue needs none.
-            self._began(job, run.run_id)
-            run = self._followed(run)
+            self._announce(job, run.run_id)
+            run = self._wait_for(run)
         except BaseException:
             self._cancel(run)
             raise
-        if run.status == _Status.CANCELED and not self._is_jammed:
+        if run.status == _Status.CANCELED and not self._has_no_free_worker:
             raise KeyboardInterrupt
         if run.status == _Status.FAILURE:
             raise self._error_of(run)
 
-    def _followed(self, run: dg.DagsterRun) -> dg.DagsterRun:
+    def _wait_for(self, run: dg.DagsterRun) -> dg.DagsterRun:
         progress, deadline = None, time.monotonic() + _PATIENCE_SECONDS
         while not run.is_finished:
             time.sleep(_POLL_SECONDS)
-            run = self._now(run)
-            if progress != (progress := run.tags.get(PROGRESS_TAG)):
+            run = self._reloaded(run)
+            if run.tags.get(PROGRESS_TAG) != progress:
+                progress = run.tags.get(PROGRESS_TAG)
                 self.tell(str(progress), **self.progress_details(run.tags))
             if time.monotonic() > deadline:
                 deadline = time.monotonic() + _PATIENCE_SECONDS
                 if self._will_never_start(run):
-                    self._is_jammed = True
+                    self._has_no_free_worker = True
                     self.tell("No worker is free, so the stages run in this one.")
                     self.instance.run_coordinator.cancel_run(run.run_id)
-                    if not self._now(run).is_finished:
+                    if not self._reloaded(run).is_finished:
                         self.instance.report_run_canceled(run)
         return run
 
@@ -143,7 +144,7 @@ class Chained(InProcess):
     def _cancel(self, run: dg.DagsterRun) -> None:
         """Waits until the stage has stopped its calls. A run that is starting cannot yet be cancelled."""
         deadline, asked = time.monotonic() + _STOPPING_SECONDS, False
-        while not (run := self._now(run)).is_finished and time.monotonic() < deadline:
+        while not (run := self._reloaded(run)).is_finished and time.monotonic() < deadline:
             if run.status == _Status.NOT_STARTED:
                 self.instance.report_run_canceled(run)
             elif run.status in (_Status.QUEUED, _Status.STARTED) and not asked:
@@ -152,7 +153,7 @@ class Chained(InProcess):
             with suppress(dg.DagsterExecutionInterruptedError):
                 time.sleep(_POLL_SECONDS)
 
-    def _now(self, run: dg.DagsterRun) -> dg.DagsterRun:
+    def _reloaded(self, run: dg.DagsterRun) -> dg.DagsterRun:
         """A run that someone deleted counts as cancelled."""
         return self.instance.get_run_by_id(run.run_id) or run.with_status(_Status.CANCELED)
 

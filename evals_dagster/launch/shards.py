@@ -102,9 +102,9 @@ def _refusal(url: str, job: str, error: Exception, queued: int) -> str:
     detail = " ".join(str(error.__cause__ or error).split())[:400]
     if getattr(error.__cause__, "code", None) == 403:
         return f"Dagster at {url} wants its token; set {TOKEN_VARIABLE} to the one that `evals ui` printed"
-    so_far = f"; {queued} of the shards were queued, and submitting again repeats no finished cell" * bool(
-        queued
-    )
+    so_far = ""
+    if queued:
+        so_far = f"; {queued} of the shards were queued, and submitting again repeats no finished cell"
     return (
         f"Dagster at {url} did not queue {job} ({detail}); start it with `evals ui` or give --url, "
         f"keep the experiment under experiments/, and reload the definitions after changing it{so_far}"

@@ -24,15 +24,15 @@ class Admission:
         self, name: str, create: Callable[[], object], abandoned: threading.Event, held: Collection[str] = ()
     ) -> None:
         """Waits for the quota as long as another of this command's pods will end. `held` are the caller's own."""
-        hopeful_at = time.monotonic()
+        could_free_at = time.monotonic()  # When a pod was last seen that will end and free room.
         with self._lock:
             self._blocked.update(held)
         try:
             while refusal := self._try(create):
                 with self._lock:
                     if any(not self._blocked[pod] for pod in self._running):
-                        hopeful_at = time.monotonic()
-                if time.monotonic() - hopeful_at > _QUOTA_SECONDS or abandoned.wait(1):
+                        could_free_at = time.monotonic()
+                if time.monotonic() - could_free_at > _QUOTA_SECONDS or abandoned.wait(1):
                     raise InfrastructureError(
                         f'the quota of the namespace "{self._namespace}" has no room for a pod ({refusal}); '
                         "raise it, or lower the provider's concurrency or container.memory_mb"

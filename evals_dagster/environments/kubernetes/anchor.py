@@ -20,8 +20,8 @@ from evals_dagster.environments.kubernetes.pod import (
     START_SECONDS,
     Pod,
     image_id_of,
-    last_words,
     state_of,
+    termination_message,
 )
 from evals_dagster.environments.kubernetes.programs import anchor as program
 from evals_dagster.environments.kubernetes.programs import command_for
@@ -67,7 +67,7 @@ class Anchor:
             lambda now: state_of(now, _CONTAINER).keys() - {"waiting"} and now["status"].get("podIP")
         )
         if ended := state_of(found, _CONTAINER).get("terminated"):
-            raise self._lacks_python(last_words(ended))
+            raise self._lacks_python(termination_message(ended))
         self.image_id = image_id_of(found, _CONTAINER)
         self.listener = (found["status"]["podIP"], program.PORT, self.name)
         self._channel = pod.execute(_CONTAINER, command_for("anchor", "hold"))

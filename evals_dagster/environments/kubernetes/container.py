@@ -28,12 +28,12 @@ class _ToolFailed(EngineRefused):
 
 class PodContainer(ContainerHandle):
     def __init__(
-        self, pod: Pod, worker: Worker, name: str, spec: ContainerSpec, *, outranks: bool = False
+        self, pod: Pod, worker: Worker, name: str, spec: ContainerSpec, *, keeps_mknod: bool = False
     ) -> None:
         super().__init__(spec, worker)
         self.name = name
         self._pod = pod
-        self._outranks = outranks
+        self._keeps_mknod = keeps_mknod
         self._attached: Channel | None = None
         self._files: Channel | None = None
 
@@ -128,7 +128,7 @@ class PodContainer(ContainerHandle):
             "user": user or self.user,
             "env": self.env | dict(env),
             "workdir": self.workdir,
-            "outranks": self._outranks,
+            "keeps_mknod": self._keeps_mknod,
         }
         return json.dumps(request).encode() + b"\n"
 

@@ -23,8 +23,8 @@ from evals_dagster.environments.kubernetes.pod import (
     SetUpFailed,
     has_started,
     image_id_of,
-    last_words,
     state_of,
+    termination_message,
 )
 from evals_dagster.environments.specs import IDLE, ROOT, ContainerSpec, EnvironmentSpec
 from evals_dagster.environments.supervised import SUPERVISOR_COMMAND, supervise
@@ -142,7 +142,7 @@ class PodEnvironment:
                 raise UsageError(program.packing_failed(error.output)) from None
             raise
         for container in self.containers.values():
-            self._check(found, container)
+            self._check_started(found, container)
         if program:
             self._check_image(found, PACKER, program.digest)
 
@@ -168,9 +168,11 @@ class PodEnvironment:
                 f'namespace "{self.pod.cluster.namespace}" forbids; docs/reference/pods.md shows how to allow it'
             )
 
-    def _check(self, found: Json, container: PodContainer) -> None:
+    def _check_started(self, found: Json, container: PodContainer) -> None:
         if ended := state_of(found, container.name).get("terminated"):
-            raise InfrastructureError(f"the container could not start ({last_words(ended).strip()[-500:]})")
+            raise InfrastructureError(
+                f"the container could not start ({termination_message(ended).strip()[-500:]})"
+            )
         self._check_image(found, container.name, container.image.digest)
 
     def _check_image(self, found: Json, container: str, digest: str) -> None:
@@ -185,7 +187,7 @@ class PodEnvironment:
     async def _add(self, spec: ContainerSpec, capabilities: list[str], more: Json) -> PodContainer:
         """An ephemeral container, which needs no room in the quota or on the node."""
         name, cluster = f"added-{len(self._added)}", self.pod.cluster
-        container = PodContainer(self.pod, self._worker, name, spec, outranks=True)
+        container = PodContainer(self.pod, self._worker, name, spec, keeps_mknod=True)
         self._added.append(container)
         manifest = manifests.task_container(name, self._images[spec.image.digest], capabilities) | more
         del manifest["resources"]
@@ -201,7 +203,7 @@ class PodEnvironment:
             )
             found = self.pod.wait(lambda now: has_started(now, name) or "terminated" in state_of(now, MAIN))
             if ended := state_of(found, name).get("terminated") or state_of(found, MAIN).get("terminated"):
-                raise EngineRefused(f"kubernetes could not add a container: {last_words(ended)}")
+                raise EngineRefused(f"kubernetes could not add a container: {termination_message(ended)}")
 
         # The kubelet writes the pod's /etc/hosts anew for each container, and an agent may have edited it.
         hosts = await self._hosts()

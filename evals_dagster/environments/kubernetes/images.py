@@ -11,7 +11,13 @@ from evals_dagster.environments.docker.engine import DockerEngine
 from evals_dagster.environments.kubernetes import manifests
 from evals_dagster.environments.kubernetes.cluster import Json
 from evals_dagster.environments.kubernetes.manifests import PodImage
-from evals_dagster.environments.kubernetes.pod import Pod, has_started, image_id_of, last_words, state_of
+from evals_dagster.environments.kubernetes.pod import (
+    Pod,
+    has_started,
+    image_id_of,
+    state_of,
+    termination_message,
+)
 from evals_dagster.environments.kubernetes.registry import ImageUnavailable, look_up
 from evals_dagster.environments.specs import ImageInfo
 from evals_dagster.errors import InfrastructureError, UsageError
@@ -117,10 +123,12 @@ class Images:
                 lambda now: "terminated" in state_of(now, "describe") and has_started(now, "enter")
             )
             if (ended := state_of(found, "describe")["terminated"])["exitCode"]:
-                raise ImageUnavailable(f'the image "{image.name}" does not run here: {last_words(ended)}')
+                raise ImageUnavailable(
+                    f'the image "{image.name}" does not run here: {termination_message(ended)}'
+                )
             config = json.loads(pod.log("describe", 1))
         entered = state_of(found, "enter").get("terminated", {})
-        has_none = entered.get("reason") == "StartError" and _ABSENT_PROGRAM in last_words(entered)
+        has_none = entered.get("reason") == "StartError" and _ABSENT_PROGRAM in termination_message(entered)
         info = ImageInfo.of(image_id_of(found, "describe"), config)
         return replace(image, info=info, hides_entrypoint=not has_none)
 

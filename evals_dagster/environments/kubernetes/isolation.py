@@ -37,11 +37,11 @@ class Isolation:
                     "its links stay on when they are switched off", "use another node runtime"
                 )
             return
-        if not self._comes_to(reach=True):
+        if not self._wait_for_listener(reachable=True):
             # A listener that nobody reaches would pass any pod.
             raise self._refusal("it cannot reach the listener that would show that", _REMEDY)
         self._apply_policy()
-        if not self._comes_to(reach=False):
+        if not self._wait_for_listener(reachable=False):
             raise self._refusal(
                 "it still reaches our listener, so the cluster enforces no NetworkPolicy", _REMEDY
             )
@@ -51,16 +51,17 @@ class Isolation:
             self._ask(restore=self._saved)
             return
         self._label(None)
-        if not self._comes_to(reach=True):
+        if not self._wait_for_listener(reachable=True):
             raise InfrastructureError(f"the pod {self._pod.name} did not get its network back")
 
     def _ask(self, **request: Any) -> Json:
         line = json.dumps(request | {"listener": self._anchor.listener}).encode() + b"\n"
         return dict(json.loads(self._pod.output_of(HELPER, command_for("network"), line)))
 
-    def _comes_to(self, *, reach: bool) -> bool:
+    def _wait_for_listener(self, *, reachable: bool) -> bool:
+        """Whether the listener becomes reachable, or unreachable, in time."""
         deadline = time.monotonic() + _SETTLING_SECONDS
-        while self._ask()["reaches"] != reach:
+        while self._ask()["reaches"] != reachable:
             if time.monotonic() > deadline:
                 return False
             time.sleep(0.5)

@@ -137,7 +137,7 @@ class PodPlan:
         self._images = images
         self._helper_image = helper_image
         self._containers: list[Json] = []
-        self._before: dict[str, Json] = {}
+        self._init_containers: dict[str, Json] = {}
         self._volumes: dict[str, Json] = {}
         self._shared: dict[str, str] = {}
         self._annotations: dict[str, str] = {}
@@ -146,14 +146,16 @@ class PodPlan:
     def add(self, name: str, spec: ContainerSpec) -> None:
         image = self._images[spec.image.digest]
         self._architecture = self._architecture or image.architecture
-        made = self._locked_down(name, image, spec) if spec.is_locked_down else self._open(name, image, spec)
+        made = (
+            self._locked_down(name, image, spec) if spec.is_locked_down else self._for_task(name, image, spec)
+        )
         made["resources"] = resources(spec.memory_mb, spec.cpus)
         if spec.program:
             made["volumeMounts"].append(self._mount("program", PROGRAM_DIRECTORY) | {"readOnly": True})
             script = (
                 f'mkdir -p {PROGRAM_DIRECTORY}; sh -ec "$0"; cp -a {PROGRAM_DIRECTORY}/. /.evals-program/'
             )
-            self._before[PACKER] = container(
+            self._init_containers[PACKER] = container(
                 PACKER,
                 self._images[spec.program.digest],
                 ["sh", "-ec", script, spec.program.packing],
@@ -163,13 +165,13 @@ class PodPlan:
             )
         self._containers.append(made)
 
-    def manifest(self, name: str, helpers_capabilities: Sequence[str]) -> Json:
+    def manifest(self, name: str, helper_capabilities: Sequence[str]) -> Json:
         made = pod(
             name,
-            [*self._containers, helper(self._helper_image, helpers_capabilities)],
+            [*self._containers, helper(self._helper_image, helper_capabilities)],
             self._architecture,
             hostname="evals",
-            initContainers=list(self._before.values()),
+            initContainers=list(self._init_containers.values()),
             volumes=[{"name": key, **source} for key, source in self._volumes.items()],
         )
         made["metadata"]["annotations"] |= self._annotations
@@ -194,9 +196,9 @@ class PodPlan:
             volumeMounts=mounts,
         )
 
-    def _open(self, name: str, image: PodImage, spec: ContainerSpec) -> Json:
+    def _for_task(self, name: str, image: PodImage, spec: ContainerSpec) -> Json:
         self._volumes["tools"] = {"emptyDir": {}}
-        self._before.setdefault("tools", install_tools(self._helper_image))
+        self._init_containers.setdefault("tools", install_tools(self._helper_image))
         made = task_container(name, image)
         volumes = {
             path: self._shared.setdefault(key, f"shared-{len(self._shared)}")
@@ -208,7 +210,7 @@ class PodPlan:
         if volumes:
             pairs = [word for path, volume in volumes.items() for word in (path, f"/.evals-{volume}")]
             mounts = [self._mount(volume, f"/.evals-{volume}") for volume in set(volumes.values())]
-            self._before[f"seed-{name}"] = container(
+            self._init_containers[f"seed-{name}"] = container(
                 f"seed-{name}",
                 image,
                 tool("files", "seed", *pairs),

@@ -19,7 +19,9 @@ START_SECONDS = 1800
 ANSWER_SECONDS = 120
 _PULL_SECONDS = 60
 _NOT_PULLED = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
-_FOR_GOOD = re.compile(r"not found|not present|denied|unauthorized|forbidden|unknown|invalid", re.IGNORECASE)
+_PERMANENT_PULL_ERROR = re.compile(
+    r"not found|not present|denied|unauthorized|forbidden|unknown|invalid", re.IGNORECASE
+)
 _STATUSES = ("initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses")
 
 
@@ -81,7 +83,7 @@ class Pod:
                     has_warned = True
             if unpulled := _pull_failure(found):
                 failing_since = failing_since or time.monotonic()
-                if _FOR_GOOD.search(unpulled) or time.monotonic() - failing_since > _PULL_SECONDS:
+                if _PERMANENT_PULL_ERROR.search(unpulled) or time.monotonic() - failing_since > _PULL_SECONDS:
                     raise ImageUnavailable(unpulled)
             if time.monotonic() - began > START_SECONDS or self._abandoned.wait(pause):
                 raise InfrastructureError(f"the pod {self.name} did not start; {problem}")
@@ -111,26 +113,28 @@ class Pod:
 
     def output_of(self, container: str, command: Sequence[str], stdin: bytes) -> bytes:
         """For a short command of the harness's own, which must succeed."""
-        printed = {True: b"", False: b""}
+        output = errors = b""
         try:
             with closing(self.execute(container, command, ANSWER_SECONDS)) as channel:
                 with suppress(OSError):
                     channel.send(stdin)
                 for stream, chunk in channel.chunks():
-                    printed[stream == STDOUT] += chunk
+                    if stream == STDOUT:
+                        output += chunk
+                    else:
+                        errors += chunk
         except Refusal:
             self.read()
             raise
         if channel.code != 0:
             self.read()
-            said = printed[False].decode(errors="replace") or (channel.status or {}).get("message")
+            said = errors.decode(errors="replace") or (channel.status or {}).get("message")
             raise SetUpFailed(container, said or "the connection was lost")
-        return printed[True]
+        return output
 
 
 def status_of(pod: Json, container: str) -> Json:
-    statuses = (status for key in _STATUSES for status in pod["status"].get(key, ()))
-    return next((status for status in statuses if status["name"] == container), {})
+    return next((status for status in _statuses(pod) if status["name"] == container), {})
 
 
 def state_of(pod: Json, container: str) -> Json:
@@ -145,7 +149,7 @@ def image_id_of(pod: Json, container: str) -> str:
     return str(status_of(pod, container)["imageID"]).rpartition("@")[2]
 
 
-def last_words(ended: Json) -> str:
+def termination_message(ended: Json) -> str:
     return str(ended.get("message") or f"{ended.get('reason')}, exit code {ended['exitCode']}")
 
 
@@ -157,7 +161,7 @@ def _condition(pod: Json, kind: str, value: str) -> Json | None:
 def _raise_if_set_up_failed(pod: Json) -> None:
     for status in pod["status"].get("initContainerStatuses", ()):
         if (ended := status["state"].get("terminated")) and ended["exitCode"]:
-            raise SetUpFailed(status["name"], last_words(ended))
+            raise SetUpFailed(status["name"], termination_message(ended))
     for name, waiting in _waiting(pod):
         if waiting.get("reason") == "CreateContainerConfigError":
             raise SetUpFailed(name, waiting.get("message", ""))
@@ -177,7 +181,8 @@ def _pull_failure(pod: Json) -> str | None:
 
 
 def _waiting(pod: Json) -> list[tuple[str, Json]]:
-    statuses = (status for key in _STATUSES for status in pod["status"].get(key, ()))
-    return [
-        (status["name"], status["state"]["waiting"]) for status in statuses if "waiting" in status["state"]
-    ]
+    return [(each["name"], each["state"]["waiting"]) for each in _statuses(pod) if "waiting" in each["state"]]
+
+
+def _statuses(pod: Json) -> list[Json]:
+    return [status for key in _STATUSES for status in pod["status"].get(key, ())]

@@ -48,7 +48,7 @@ def identity(given: str) -> tuple[int, int, list[int], str]:
 def become(request: dict[str, Any]) -> None:
     uid, gid, groups, home = identity(request["user"])
     env = {"PATH": _USUAL_PATH, "HOME": home, "HOSTNAME": socket.gethostname(), **request["env"]}
-    if not request["outranks"] and ctypes.CDLL(None).prctl(_PR_CAPBSET_DROP, _CAP_MKNOD, 0, 0, 0):
+    if not request["keeps_mknod"] and ctypes.CDLL(None).prctl(_PR_CAPBSET_DROP, _CAP_MKNOD, 0, 0, 0):
         raise OSError("the container lacks the capability SETPCAP")
     os.chdir(request["workdir"])
     for stream in (1, 2):  # So that the user can open /dev/stdout.
