@@ -43,7 +43,7 @@ def need_of(
     """What the cell lacks, whether or not these options allow it to be made."""
     if result is None or not is_generated(cell, result, images) or result.execution.agent_status == "not_run":
         return "generation"
-    if options.generate and (options.rerun if result.run.stub == options.stub else result.run.stub):
+    if options.generate and options.redoes(was_stub=result.run.stub):
         return "generation"
     if result.outcome.status == "invalid" or not is_graded(cell, result) or outdated_scorers(cell, result):
         return "grading"

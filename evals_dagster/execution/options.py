@@ -39,6 +39,10 @@ class Options:
             object.__setattr__(self, "generate", False)
             object.__setattr__(self, "grade", False)
 
+    def redoes(self, *, was_stub: bool) -> bool:
+        """Whether a finished result is made again. A real one replaces a stub, and never the other way round."""
+        return self.rerun if was_stub == self.stub else was_stub
+
 
 def select_cells(plan: Plan, filters: Sequence[str]) -> list[Cell]:
     """The cells that match the key=value filters. * is a wildcard, values of one key are ORed, and keys ANDed."""

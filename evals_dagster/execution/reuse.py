@@ -54,8 +54,7 @@ def earlier_verdict(
     """A verdict that the judge gave earlier on the same material, if there is one."""
     for store in () if stage.options.rerun else _sources(stage, own_history=previous is None):
         for verdict in store.verdict_history(judge.id, pair_id):
-            is_real = not (verdict.run.stub or verdict.infrastructure_error)
-            if is_real and is_current(stage.plan, judge, verdict, material):
+            if verdict.is_from_a_model and is_current(stage.plan, judge, verdict, material):
                 run = stage.run_info(now(), [_reuse_of(store, verdict.run)])
                 return with_redraws(verdict.model_copy(update={"run": run}), verdict.run.redrawn)
     return None

@@ -86,7 +86,7 @@ def _has_edited_judge(evidence: Evidence, number: int) -> bool:
             if (
                 held
                 and held.run.version == number
-                and not (held.run.stub or held.infrastructure_error)
+                and held.is_from_a_model
                 and held.comparison.material_digest == evidence.materials[pair.id]
                 and not evidence.verdict_of(judge, pair)
             ):

@@ -38,4 +38,4 @@ def verdicts_on(evidence: Evidence, pair: Pair) -> list[Verdict]:
 def is_due(verdict: Verdict | None, options: Options) -> bool:
     if verdict is None or verdict.infrastructure_error:
         return True
-    return options.rerun if verdict.run.stub == options.stub else verdict.run.stub
+    return options.redoes(was_stub=verdict.run.stub)

@@ -66,6 +66,11 @@ class Verdict(Record):
     answered_at: list[Address] = Field([], exclude_if=not_)
     fingerprints: dict[str, str] = Field({}, exclude_if=not_, description="As in a cell's result.")
 
+    @property
+    def is_from_a_model(self) -> bool:
+        """False for a stub, and where the judge could not be reached."""
+        return not (self.run.stub or self.infrastructure_error)
+
 
 class RaterInfo(Record):
     id: str

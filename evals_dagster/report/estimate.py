@@ -162,14 +162,14 @@ def _verdicts_part(judge: Judge, runs: Sequence[Evidence]) -> Part:
     plan, seen, done = runs[0].plan, [], 0
     for pair in plan.pairs.values():
         found = (run.store.verdict(judge.id, pair.id) for run in runs)
-        real = (v for v in found if v and not (v.run.stub or v.infrastructure_error))
+        real = (v for v in found if v and v.is_from_a_model)
         if verdict := next((v for v in real if v.judge.model == judge.endpoint.name), None):
             unit, usage = pair.left.task.id if len(plan.tasks) > 1 else pair.id, verdict.usage
             seen.append(
                 _Seen(unit, usage.total_tokens, usage.cost(judge.endpoint.model.price), verdict.seconds)
             )
             held = runs[0].verdict_of(judge, pair)
-            done += bool(held and not (held.run.stub or held.infrastructure_error))
+            done += bool(held and held.is_from_a_model)
     to_do = len(plan.pairs) - done
     units = min(to_do, len(plan.tasks)) if len(plan.tasks) > 1 else to_do
     return _part(f"judge {judge.id}", "verdict", judge.endpoint, seen, to_do, units)
