@@ -138,7 +138,7 @@ def uncorrected(difference: Difference) -> str:
 
 def gap(metric: str, difference: Difference) -> str:
     """Such as "+5.0 points (95% interval +1.2 to +8.8) on 40 tasks"."""
-    size = change(metric, difference.delta) + " points" * (metric == PASS_RATE)
+    size = change(metric, difference.delta) + (" points" if metric == PASS_RATE else "")
     return f"{size} (95% interval {change_span(metric, difference.ci)}) on {count(difference.n, difference.unit)}"
 
 

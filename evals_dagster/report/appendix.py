@@ -35,7 +35,7 @@ def cell_table(reduction: Reduction, most: int) -> Table:
         reduction.cells,
         {
             "Cell": lambda c: c.cell_id,
-            "Status": lambda c: c.status + " (stub)" * c.stub,
+            "Status": lambda c: c.status + (" (stub)" if c.stub else ""),
             "Scores": lambda c: ", ".join(f"{name} {s.value:g}/{s.max:g}" for name, s in c.scores.items()),
             ">Tokens": lambda c: w.number(c.tokens),
         },

@@ -62,7 +62,8 @@ def ranking_table(reduction: Reduction, ranking: Ranking) -> Table:
             ">Both on those (it, leader)": of_gap(
                 lambda gap: (
                     f"{w.figure(metric, gap.candidate_value)}, {w.figure(metric, gap.baseline_value)}"
-                    * is_partial
+                    if is_partial
+                    else ""
                 )
             ),
             ">Points" if metric == w.PASS_RATE else ">Difference": of_gap(
@@ -85,7 +86,7 @@ def ranking_table(reduction: Reduction, ranking: Ranking) -> Table:
 def metric_table(reduction: Reduction, names: Sequence[str]) -> Table:
     def kind(metric: Metric) -> str:
         return ", ".join(
-            filter(None, [metric.better and f"{metric.better} is better", "pooled" * metric.pooled])
+            filter(None, [metric.better and f"{metric.better} is better", "pooled" if metric.pooled else ""])
         )
 
     rows = [(name, v, v.metrics[name]) for name in names for v in reduction.variants if name in v.metrics]
@@ -100,7 +101,8 @@ def metric_table(reduction: Reduction, names: Sequence[str]) -> Table:
             ">n": lambda row: w.count(row[2].n, row[2].unit) if row[2].n else w.NOTHING,
         },
         note="A pooled metric is a ratio of sums over the tasks, so a longer task weighs more."
-        * any(metric.pooled for _, _, metric in rows),
+        if any(metric.pooled for _, _, metric in rows)
+        else "",
         most=MOST_ROWS,
     )
 
@@ -133,8 +135,8 @@ def _metrics(reduction: Reduction) -> list[Section]:
         "metrics",
         "Metrics",
         "Figures for one cell, averaged within a task first. A score is a share of its maximum."
-        + " They are not corrected by labels." * bool(reduction.corrected_by)
-        + " They are not adjusted for the tokens that a mode spends." * bool(reduction.compute_matched),
+        + (" They are not corrected by labels." if reduction.corrected_by else "")
+        + (" They are not adjusted for the tokens that a mode spends." if reduction.compute_matched else ""),
         metric_table(reduction, scored),
         table(
             [(name, method) for name, methods in reduction.methods.items() for method in methods],

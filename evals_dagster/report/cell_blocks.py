@@ -89,9 +89,9 @@ def grade_blocks(grade: Grade | None) -> Iterator[TextBlock]:
     if grade and grade.scorers:
         for each in grade.scorers:
             name = each.name.capitalize() if each.name in ("check", "holdout") else each.name
-            facts = [each.type] * (name == each.name != each.type) + ["held out"] * (
-                each.holdout and name == each.name
-            )
+            facts = [each.type] if name == each.name != each.type else []
+            if each.holdout and name == each.name:
+                facts.append("held out")
             yield _check(f"{name} ({', '.join(facts)})" if facts else name, each.check, counts=each.required)
             yield from _comparison(each.check, f" ({each.name})" if len(grade.scorers) > 1 else "")
     elif grade:
@@ -133,7 +133,7 @@ def _check(name: str, check: Check, *, counts: bool = True) -> TextBlock:
             text,
         )
     word = "passed" if check.passed else "failed"
-    return word, f"{name} {word}" + f", scoring {check.score:g}" * (check.score not in (0, 1)), text
+    return word, f"{name} {word}" + (f", scoring {check.score:g}" if check.score not in (0, 1) else ""), text
 
 
 def _step(step: AnyStep) -> Iterator[TextBlock]:
@@ -204,4 +204,4 @@ def shown_vote(vote: Verdict | Preference) -> ShownVote:
         ]
         if vote.infrastructure_error:
             overall, reasons = "unreachable", [(None, None, vote.infrastructure_error)]
-    return ShownVote(rater + " (STUB)" * stub, overall, json.dumps(vote.metrics), reasons)
+    return ShownVote(rater + (" (STUB)" if stub else ""), overall, json.dumps(vote.metrics), reasons)

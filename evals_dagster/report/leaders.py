@@ -149,7 +149,7 @@ class Leader:
     def _pick(self) -> str:
         if not self._rest or not self._is_ahead or self.is_in_doubt or self._unmeasured:
             return ""
-        among = " among the Solo variants" * any(variant.mode != SOLO for variant in self._entries)
+        among = " among the Solo variants" if any(variant.mode != SOLO for variant in self._entries) else ""
         if not self._unbeaten:
             return f"Pick {self._first.label}{among}."
         return (
@@ -258,7 +258,7 @@ def shortfall(reduction: Reduction, finished: Finished) -> Sequence[Finding]:
             by_loss[lost].append(each.label)
     parts = [
         f"{w.listed(names, 4)} {'has' if len(names) == 1 else 'have'} no result"
-        + f" on {w.count(lost, 'task')}" * (lost < total)
+        + (f" on {w.count(lost, 'task')}" if lost < total else "")
         for lost, names in sorted(by_loss.items(), reverse=True)
     ]
     if untold := sum(len(by_loss[lost]) for lost in sorted(by_loss, reverse=True)[3:]):

@@ -63,7 +63,7 @@ def intervals_plot(
         for label, value, ci, colour in rows
         if value is not None
     ]
-    note = f"The first {_MOST_ROWS} of {len(drawn):,}." * (len(drawn) > _MOST_ROWS)
+    note = f"The first {_MOST_ROWS} of {len(drawn):,}." if len(drawn) > _MOST_ROWS else ""
     return {"caption": caption, "kind": kind, "metric": metric, "rows": drawn[:_MOST_ROWS], "note": note}
 
 
@@ -103,7 +103,7 @@ def _pass_rates(reduction: Reduction) -> Iterator[_Plot]:
     most = max(each.n for each in reduction.variants)
     used = reduction.corrected_by
     rows = pass_rate_rows(ranked, lambda entry: _basis(entry, most), has_labels=bool(used))
-    spent = ", regardless of tokens" * bool(reduction.compute_matched)
+    spent = ", regardless of tokens" if reduction.compute_matched else ""
     yield intervals_plot(f"{'Corrected pass' if used else 'Pass'} rate, with its 95% interval{spent}", rows)
     for name in () if reduction.stub else ("tokens", "cost"):
         known = [(n, v, x) for n, v in ranked if v.ci and name in v.metrics and (x := v.metrics[name].value)]
@@ -130,9 +130,9 @@ def _pass_rates(reduction: Reduction) -> Iterator[_Plot]:
         ]
         has_curve, raced = any(point["curve"] for point in points), bool(reduction.compute_matched)
         notes = [
-            "Line: Solo@k, the best of k attempts." * has_curve,
-            "Dotted: Solo that stops at its first pass." * (has_curve and raced),
-            f"The best {_MOST_ROWS} of {len(known):,}." * (len(known) > _MOST_ROWS),
+            "Line: Solo@k, the best of k attempts." if has_curve else "",
+            "Dotted: Solo that stops at its first pass." if has_curve and raced else "",
+            f"The best {_MOST_ROWS} of {len(known):,}." if len(known) > _MOST_ROWS else "",
         ]
         if has_curve or len(points) > 1:
             rate = "The scorer's pass rate" if used else "Pass rate"
@@ -247,5 +247,5 @@ def _preferences(reduction: Reduction) -> Iterator[_Plot]:
                 for each in sorted(own, key=lambda each: (each.axis, -each.win_rate))
             )
             caption = f"Win rate{f' on {metric}' * (metric != 'overall')}, as rated by {rater_name(reduction, rater)}"
-            caption += ", and corrected by people's preferences" * is_corrected
+            caption += ", and corrected by people's preferences" if is_corrected else ""
             yield intervals_plot(caption, rows, kind="votes") | {"choice": metric}

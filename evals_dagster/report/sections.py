@@ -63,7 +63,7 @@ def _correction_note(reduction: Reduction) -> str:
         for r in reduction.compute_matched
         if not (r.rests_on_invalid or r.rests_on_scorer)
     )
-    return "Verdicts are corrected for the number of modes tried, but intervals are not." * is_needed
+    return "Verdicts are corrected for the number of modes tried, but intervals are not." if is_needed else ""
 
 
 def _holdout_note(reduction: Reduction) -> str:
@@ -95,7 +95,8 @@ def variant_table(reduction: Reduction) -> Table:
         f"Corrected by {used.name}." if used else "",
         "Tokens, cost and seconds are means for one cell.",
         f"The range is between all {doubts} failing and all passing."
-        * bool(reduction.counts.invalid or any(v.rate.range_with_invalid for v in reduction.variants)),
+        if reduction.counts.invalid or any(v.rate.range_with_invalid for v in reduction.variants)
+        else "",
     ]
     return table(
         reduction.variants,
@@ -162,7 +163,7 @@ def _pass_rates(reduction: Reduction) -> list[Section]:
         },
         title="pass@k and pass^k",
         note="The chance that any of k attempts passes, and that all k do, with 95% intervals."
-        + _BY_SCORER * bool(reduction.corrected_by),
+        + (_BY_SCORER if reduction.corrected_by else ""),
         folded=True,
         most=MOST_ROWS,
     )
@@ -211,7 +212,7 @@ def _differences(reduction: Reduction) -> list[Section]:
         table(
             reduction.differences,
             columns,
-            title=f"Level by level ({len(reduction.differences):,})" * is_long,
+            title=f"Level by level ({len(reduction.differences):,})" if is_long else "",
             note=note,
             folded=is_long,
             most=MOST_ROWS,

@@ -24,8 +24,8 @@ def stop_findings(reduction: Reduction) -> list[Finding]:
         names = w.listed((f"{each.label} after {w.count(each.tasks, 'task')}" for each in dropped), 3)
         claims.append(f"Dropped as worse than another: {names}.")
     amounts = [w.count(stopped.cells_saved, "cell")]
-    amounts += [f"about {w.number(stopped.tokens_saved)} tokens"] * (stopped.tokens_saved is not None)
-    amounts += [f"about {w.dollars(stopped.cost_saved_usd)}"] * (stopped.cost_saved_usd is not None)
+    amounts += [f"about {w.number(stopped.tokens_saved)} tokens"] if stopped.tokens_saved is not None else []
+    amounts += [f"about {w.dollars(stopped.cost_saved_usd)}"] if stopped.cost_saved_usd is not None else []
     saved = f"That saved {w.listed(amounts)}, less the few cells that were already under way."
     support = f"{_why(stopped)} {saved}" if stopped.why == "decided" else saved
     return [Finding(about="run", claim=" ".join(claims), support=support)]

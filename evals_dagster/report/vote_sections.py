@@ -38,8 +38,11 @@ def head_to_head_table(reduction: Reduction, meetings: Sequence[HeadToHead], tit
         },
         title=title,
         note="The overall preference. Each rater's comparisons are corrected together (Holm)."
-        + " A judge's result goes by its win rate as corrected by people's preferences."
-        * any(each.corrected for each in meetings),
+        + (
+            " A judge's result goes by its win rate as corrected by people's preferences."
+            if any(each.corrected for each in meetings)
+            else ""
+        ),
         folded=bool(title),
         most=MOST_ROWS,
     )
@@ -50,7 +53,7 @@ def is_flagged(reduction: Reduction, rater: str) -> bool:
 
 
 def rater_name(reduction: Reduction, rater: str) -> str:
-    return _RATERS.get(rater, rater) + " (flagged)" * is_flagged(reduction, rater)
+    return _RATERS.get(rater, rater) + (" (flagged)" if is_flagged(reduction, rater) else "")
 
 
 def is_shown(reduction: Reduction, rater: str) -> bool:

@@ -69,7 +69,7 @@ class _Gate:
         made = list(self._chosen.sample.outputs.values())
         complete = self._completeness()
         live = sorted({cell.variant.endpoint.name for cell in self.cells if cell.variant.is_called_afresh})
-        doubt = f"With no `version`, {w.listed(live)} may have changed since." * bool(live and made)
+        doubt = f"With no `version`, {w.listed(live)} may have changed since." if live and made else ""
         details = [complete.detail, ages(made), doubt, self._stopping(), w.from_reruns(self._chosen.redrawn)]
         if used := self._chosen.corrected_by:
             details.append(f"Pass rates are corrected by {used.name}.")
@@ -93,7 +93,7 @@ class _Gate:
             unbounded = [
                 n for n in self._named if not all(own.bounds for own in self._metrics.get(n, {}).values())
             ]
-        but = f", but not those of {w.listed(unbounded)}, whose values have no bounds" * bool(unbounded)
+        but = f", but not those of {w.listed(unbounded)}, whose values have no bounds" if unbounded else ""
         return f"A stopping rule skipped tasks. The intervals allow for that{but}."
 
     def rulings(self) -> Iterator[Ruling]:

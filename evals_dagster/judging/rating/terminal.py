@@ -67,8 +67,10 @@ def _show(session: RatingSession, shown: ShownPair) -> None:
             )
     click.echo()
     views = [shown.source, *(view for parts in shown.responses.values() for view in parts.values())]
-    unseen = ["Pictures and recordings are shown in the browser only."] * any(
-        any(media_in(view)) for view in views
+    unseen = (
+        ["Pictures and recordings are shown in the browser only."]
+        if any(any(media_in(view)) for view in views)
+        else []
     )
     for notice in (*progress.notices, *shown.notices, *unseen):
         click.secho(notice, fg="yellow")

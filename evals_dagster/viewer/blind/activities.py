@@ -174,7 +174,7 @@ class Labelling(Activity):
         panels = [Panel("response", "Answer", material.answer)]
         if material.guidance:
             panels.append(Panel("guidance", "Guidance", {"view": material.guidance}))
-        questions = [("Is the answer right?", "The guidance can be wrong too." * bool(material.guidance))]
+        questions = [("Is the answer right?", "The guidance can be wrong too." if material.guidance else "")]
         draft = Ballot(picks=[shown.value], note=shown.note) if shown.value else None
         return Item(
             shown.token, material.instruction, material.source, panels, questions, material.notices, draft
