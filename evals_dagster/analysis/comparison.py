@@ -158,7 +158,10 @@ def _on_labels(before: Analysis, after: Analysis, changes: list[VariantChange]) 
     if not (used := after.corrected_by or before.corrected_by):
         return
     if done := w.listed(each.label for each in changes if each.labels is not None):
-        yield f"The pass rates of {done} are corrected by {used.name}."
+        yield (
+            f"The pass rates of {done} are corrected by {used.name}. "
+            "Whether a task is listed as better or worse goes by the scorer alone."
+        )
     if left := w.listed(each.label for each in changes if each.labels is None):
         yield (
             f"The pass rates of {left} are the scorer's own. To correct them, both runs need labels on those "

@@ -48,7 +48,10 @@ def prefer(target: Target, rater: str | None, terminal: bool, **page: Any) -> No
 
 def _open_pairs(target: Target) -> RateablePairs:
     if not target.plan.pair_count:
-        raise UsageError("the experiment has no pairs; give an independent variable two or more levels")
+        raise UsageError(
+            "the experiment has no pairs to compare; its matrix needs two or more models or agents, "
+            "or two or more values of an axis that `independent_variables` names"
+        )
     target.require_run()
     pairs = RateablePairs(target.plan, target.store, partial(replan, target))
     if not len(pairs):

@@ -104,7 +104,7 @@ class Answers:
         except UsageError as error:
             raise ValueError(str(error)) from None
         if not 1 <= number <= limits.CELLS:
-            raise ValueError(f"{number} cannot number an attempt")
+            raise ValueError(f"{number} is not a valid attempt number")
         if len(transcript := json_line(attempt.get("messages"))) > _LONGEST_IN_A_ROW:
             if len(transcript) > limits.INPUT_BYTES:
                 raise ValueError(

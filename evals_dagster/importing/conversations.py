@@ -75,7 +75,7 @@ def add_conversations(
                     answers.add_attempt(draft.id, row_id, variant, 1, attempt)
         if are_variants:
             draft.summary.append(
-                "The logs are variants. A task has the system prompt and columns of the first."
+                "Each log became a variant. Tasks take their system prompt and columns from the first log."
             )
 
 

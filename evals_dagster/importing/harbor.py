@@ -66,9 +66,7 @@ def _jobs_in(path: Path) -> list[Path]:
         found = {each.parent.parent for each in path.glob(pattern) if _is_a_trial(each.parent)}
         if found:
             return sorted(found)
-    raise UsageError(
-        f"{shown(path)} holds no trial of Harbor's; give a job's directory, as in jobs/2026-01-05"
-    )
+    raise UsageError(f"{shown(path)} has no Harbor trials; give a job's directory, as in jobs/2026-01-05")
 
 
 def _is_a_trial(folder: Path) -> bool:

@@ -77,7 +77,9 @@ def _archive(path: Path) -> Iterator[Any]:
         with zipfile.ZipFile(path) as archive:
             yield archive
     except (zipfile.BadZipFile, zlib.error, ZstdError, EOFError, RuntimeError) as error:
-        raise UsageError(f"{shown(path)} is damaged, or is no .eval log ({error}); copy it again") from None
+        raise UsageError(
+            f"{shown(path)} is damaged, or is not an .eval log ({error}); copy it again"
+        ) from None
 
 
 def _member(archive: Any, name: str, place: str) -> Any:
@@ -250,7 +252,7 @@ def _scores(sample: dict[str, Any], left_out: LeftOut) -> Iterator[tuple[str, di
         )
         for name, each in named.items():
             if (number := _number(each)) is None:
-                left_out(f'a value of the score "{name}" that is no number; as in Inspect, it counts as 0')
+                left_out(f'a value of the score "{name}" that is not a number; as in Inspect, it counts as 0')
             if math.isfinite(number := number or 0):
                 yield name, {"score": number} | {key: text for key, text in about.items() if text}
 

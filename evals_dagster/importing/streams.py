@@ -70,7 +70,7 @@ def open_json(path: Path) -> Iterator[JsonStream]:
         with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8") as file:
             yield JsonStream(file, shown(path))
     except UnicodeDecodeError:
-        raise UsageError(f"{shown(path)} is not text in UTF-8; save it so") from None
+        raise UsageError(f"{shown(path)} is not UTF-8 text; save it as UTF-8") from None
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise UsageError(f"cannot unpack {shown(path)} ({error}); copy it again") from None
 

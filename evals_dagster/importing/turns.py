@@ -46,7 +46,7 @@ def _turns_in(message: Any, left_out: LeftOut) -> Iterator[Turn]:
         message = {"role": "assistant", "content": [message]}  # An item of OpenAI's Responses API.
     role = message["role"].strip().lower()
     if (role := _ROLES.get(role, role)) not in ("system", "user", "assistant", "tool"):
-        left_out(f'the role "{role[:40]}", whose message is taken for the user\'s')
+        left_out(f'the role "{role[:40]}", whose message is imported as the user\'s')
         role = "user"
     if role == "user" and message.get("tool_call_id"):  # As some instrumentations label a tool's result.
         role = "tool"
@@ -130,7 +130,7 @@ def _media(part: dict[str, Any], left_out: LeftOut) -> Any:
 
 def _placeholder(part: dict[str, Any], left_out: LeftOut) -> str:
     kind = str(part["type"])[:40]
-    left_out(f'a part of a message of the type "{kind}", for which a placeholder stands')
+    left_out(f'a part of a message of the type "{kind}", which is replaced by a placeholder')
     return f"[{kind}]"
 
 

@@ -44,7 +44,9 @@ _NO_MODELS: Mapping[str, str] = {}  # One for all the rows of a dataset.
 
 
 async def no_grader(question: Question) -> str:
-    raise InfrastructureError(f"{question.model} cannot be asked here; name it in the scorer's `models`")
+    raise InfrastructureError(
+        f"{question.model} is not one of this scorer's models; add it to the scorer's `models`"
+    )
 
 
 @dataclass(frozen=True)

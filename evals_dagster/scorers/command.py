@@ -65,7 +65,9 @@ class Command(ScorerType):
 
     def read_files(self, task: Task, directory: Path) -> Tree:
         if task.fixture:
-            raise UsageError("a command does not see the repository; use type tests, with `sources`")
+            raise UsageError(
+                "a scorer of type command cannot see the repository; use type tests, with `sources`"
+            )
         return files_named_in(directory, self.command[-1]) | listed_files(self.files, directory)
 
     async def score(self, answer: Answer, grading: Grading) -> Check:

@@ -29,7 +29,9 @@ from evals_dagster.spec.task import Answer, Scorer, Task
 async def check(task: Task, answer: Answer, sandbox: Sandbox, ask: Ask = no_grader) -> Check:
     """What a mode may consult: the required scorers that are not held out."""
     if not task.visible_scorers:
-        raise UsageError(f'task "{task.id}" has no check to consult; give it one, or use the mode solo')
+        raise UsageError(
+            f'task "{task.id}" has no check, and this mode needs one; add a check, or use the mode solo'
+        )
     found = [await apply(scorer, task, answer, sandbox, ask) for scorer in task.visible_scorers]
     read = {
         key: digest for each in found for key, digest in of_files(each.name, each.check.files_read).items()

@@ -66,7 +66,7 @@ class Script(ScorerType):
             raise UsageError("a script tests code; make the task's kind code or worktree")
         if bool(task.fixture) != bool(self.module):
             raise UsageError(
-                "module: it names what to test in a repository; give it for a worktree, and only there"
+                "module: names the code to test; a task of kind worktree needs it, and no other kind takes it"
             )
         if task.interpreter and not self.script.endswith(f".{(lang := language_of(task))}"):
             raise UsageError(f"the script of a task with lang: {lang} must be a .{lang} file")

@@ -98,7 +98,7 @@ def _save(request: web.Request, form: dict[str, str]) -> None:
     # It would stay in the random sample, and pull the estimate towards the grade that this page shows.
     if last and last.value and last.source == "queue":
         raise UsageError(
-            f"{rater.id} labelled this answer blind, and that label cannot be changed beside its grade"
+            f"{rater.id} labelled this answer blind, and that label cannot be changed on a page that shows the grade"
         )
     mark = Mark(cell_id, digest, cast(LabelValue, value) or None, form.get("note", ""), source="chosen")
     save_marks(evidence, rater, [mark])

@@ -79,7 +79,7 @@ def compare_sides(run: RunStore, plan: Plan, first: Side, second: Side) -> Compa
         found = side_by_side(before, after, (offered[0][keys[0]], offered[1][keys[1]]))
         if len(labels) > 2:
             notes.append(
-                f"This tests one pair of the {len(labels):,} variants. The report allows for all of them."
+                f"This compares only two of the {len(labels):,} variants. The report corrects for all the pairs."
             )
     return Compared(before, after, found.but(notes=[*found.notes, *notes]), (offered[0], offered[1]))
 

@@ -277,6 +277,7 @@ def test_two_runs_are_corrected_only_if_both_have_labels_of_one_kind(plan):
     both = compare(*runs(cells=100))
     assert both.answer.startswith("There is no detectable difference")
     assert both.variants[1].scorer_delta == approx(0.7)
+    assert both.notes[-1].endswith("listed as better or worse goes by the scorer alone.")
     for later in ({"cells": 0}, {"cells": 100, "kind": "model"}):
         found = compare(*runs(**later))
         assert "better" in found.answer and "are the scorer's own" in found.notes[-1]

@@ -86,4 +86,4 @@ def test_a_long_trajectory_is_kept_in_a_file_that_cannot_change_unseen(project):
 
 
 def test_a_directory_with_no_trial_is_refused(project):
-    assert "holds no trial" in imported(project, "harbor", "tasks", code=2).err
+    assert "has no Harbor trials" in imported(project, "harbor", "tasks", code=2).err

@@ -149,7 +149,7 @@ def test_what_is_left_out_is_named_with_its_place(project):
     said = imported(project, "inspect", "logs").err
     assert "logs/old.json: a log whose retry" in said and 'logs/new.eval: the reducer "max"' in said
     listed = (project.directory / "experiments/new/not-imported.txt").read_text()
-    assert 'logs/new.eval:samples/1_epoch_1.json: a value of the score "match" that is no number' in listed
+    assert 'logs/new.eval:samples/1_epoch_1.json: a value of the score "match" that is not a number' in listed
 
 
 @pytest.mark.parametrize("name", ["a.eval", "a.json"])

@@ -212,7 +212,7 @@ def test_reading_changes_no_file_of_the_run_and_needs_the_token(run):
         ("/experiments/exp/runs/monday", 404, "has no run"),
         (f"{RUN}/cells/nothing", 404, "has no cell"),
         (f"{RUN}/cells/{cell_id(1)}/files/..%2F..%2Fresults.json", 404, "has no file"),
-        (f"{RUN}/cells?min=many", 422, "is no number"),
+        (f"{RUN}/cells?min=many", 422, "is not a number"),
     ],
 )
 def test_a_wrong_address_says_what_is_wrong(run, path, status, said):

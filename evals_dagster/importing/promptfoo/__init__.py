@@ -109,7 +109,7 @@ def _read_config(paths: Sequence[Path]) -> Node:
         )
     config = Node.read(file)
     if not (config["prompts"] or config["providers"] or config["targets"]):
-        raise config.error("this is no promptfoo configuration: it has neither prompts nor providers")
+        raise config.error("this is not a promptfoo configuration: it has neither prompts nor providers")
     return config
 
 

@@ -188,5 +188,5 @@ def _with_other_variables(value: Any, variables: dict[str, Any]) -> Any:
         if not names or not names <= {*variables, "env"}:
             break
         if len(value := filled(value, variables)) > limits.SPEC_BYTES:
-            raise NotCarried("variables that hold each other")
+            raise NotCarried("variables that refer to each other in a loop")
     return value

@@ -75,7 +75,7 @@ class Node:
 
     def mapping(self) -> dict[str, "Node"]:
         if self and not isinstance(self.value, dict):
-            raise self.error("promptfoo takes keys and values here")
+            raise self.error("expected keys and values")
         return {key: self[key] for key in self.value or {}}
 
     def others(self, known: Iterable[str]) -> Iterator[tuple[str, "Node"]]:
@@ -83,7 +83,7 @@ class Node:
 
     def number(self) -> float | None:
         if self and (isinstance(self.value, bool) or not isinstance(self.value, int | float)):
-            raise self.error("promptfoo takes a number here")
+            raise self.error("expected a number")
         return self.value if self else None
 
     @property

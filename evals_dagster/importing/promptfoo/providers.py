@@ -84,7 +84,7 @@ class Providers:
             self._draft.summary += [] if said in self._draft.summary else [said]
         name = self._add(self._listed(given)[0], is_grader=True)
         if self.entries[name.partition("/")[0]]["runner"] != "api":
-            raise NotCarried("a grader that is no model's API")
+            raise NotCarried("a grader that is not a model behind an API")
         return name
 
     def _listed(self, listed: Node) -> list[Node]:

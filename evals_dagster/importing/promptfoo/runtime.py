@@ -211,7 +211,9 @@ def _verdict(check: Json, output: Any, row: Json) -> tuple[bool, float, str]:
     given = result if isinstance(result, dict) else {}
     passed, score = given.get("pass", given.get("pass_")), given.get("score", math.nan)
     if not (isinstance(passed, bool) and _is_a_number(score) and isinstance(given.get("reason"), str)):
-        raise CodeFailed(f"returned {result!r}, which is no truth, number, or pass with a score and a reason")
+        raise CodeFailed(
+            f"returned {result!r}, which is not a boolean, a number, or an object with pass, score and reason"
+        )
     is_too_low = check["type"] == "python" and least is not None and score < least
     return passed and not is_too_low, score, given["reason"]
 

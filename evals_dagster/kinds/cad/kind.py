@@ -116,7 +116,9 @@ def _language_of(task: Task) -> Language:
 def _read_target(path: Path) -> Tree:
     """Looks only at how the file begins: a mesh is parsed in the sandbox."""
     if not (form := _FORMATS.get(path.suffix.lower())):
-        raise UsageError(f"{shown(path)} is not named .stl or .step; export the part as one of those")
+        raise UsageError(
+            f"{shown(path)} does not end in .stl or .step; export the part in one of those formats"
+        )
     data = (file := read_file(path)).data
     if form == "step":
         is_whole = b"ISO-10303-21" in data[:200] and b"END-ISO-10303-21" in data

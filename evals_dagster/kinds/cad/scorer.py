@@ -45,7 +45,7 @@ class Part(ScorerType):
         return cls.needs_extra if is_plain else "cad"
 
     def read_files(self, task: Task, directory: Path) -> Tree:
-        raise UsageError("a task of kind cad has this scorer unasked; set its key tolerances instead")
+        raise UsageError("a task of kind cad always has this scorer; remove this entry, and set `tolerances`")
 
     def programs(self, task: Task) -> set[str]:
         return {OWN_PYTHON, "openscad"} if self.lang == "openscad" else {OWN_PYTHON}

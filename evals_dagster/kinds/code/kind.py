@@ -48,7 +48,7 @@ class Code(TaskKind):
 
     def resolve(self, spec: CodeSpec, task: Task, directory: Path) -> Task:
         if spec.holdout and not spec.check:
-            raise UsageError("holdout: there is no check to hold it out from; add one, or rename it to check")
+            raise UsageError("holdout: needs a `check` beside it; add one, or rename `holdout` to `check`")
         if spec.starter and not (spec.lang == "py" and unfinished_function(spec.starter)):
             raise UsageError("starter: it must be Python that ends in a function's signature or docstring")
         with reading("files"):

@@ -35,11 +35,13 @@ class User(Spec):
     def _is_a_model_or_a_script(self) -> Self:
         if "says" in self.model_fields_set:
             if others := sorted(self.model_fields_set - {"says"}):
-                raise ValueError(f"{others[0]} is for a model, and says for a user without one; keep one")
+                raise ValueError(
+                    f"{others[0]} is for a simulated user, and `says` for fixed messages; keep one"
+                )
             if not all(text.strip() for text in self.says):
-                raise ValueError("says holds an empty message; remove it")
+                raise ValueError("`says` has an empty message; remove it")
         elif not (self.model and self.instructions.strip()):
-            raise ValueError("give the user a model and instructions, or fixed messages under says")
+            raise ValueError("give the user a model and instructions, or fixed messages under `says`")
         return self
 
 
@@ -83,7 +85,7 @@ def structure(given: Any, row: Mapping[str, Any], directory: Path) -> Any:
     if text.lower().endswith(_FILES):
         return _in_file(directory / text)
     remedy = suggest(text, row) if row else "write a list"
-    raise UsageError(f'"{text[:60]}" is no list, no column and no .json or .yaml file; {remedy}')
+    raise UsageError(f'"{text[:60]}" is not a list, a column, or a .json or .yaml file; {remedy}')
 
 
 @once
@@ -111,7 +113,7 @@ def messages_from(given: Any, row: Mapping[str, Any], directory: Path) -> tuple[
             )
         if BYTES_IN_A_ROW in turn.text:
             raise UsageError(
-                f'message {number}: a column of bytes is no text; make it a part, as in {{image: "{{{{image}}}}"}}'
+                f'message {number}: a column of bytes is not text; make it a part, as in {{image: "{{{{image}}}}"}}'
             )
         if not all(media.has_content for media in turn.media):
             raise UsageError(f"message {number}: a part gives only a file's digest; give its path")

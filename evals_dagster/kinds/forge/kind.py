@@ -42,7 +42,9 @@ class Forge(Worktree):
 
     def resolve(self, spec: WorktreeSpec, task: Task, directory: Path) -> Task:
         if spec.network:
-            raise UsageError("network: the agents of a forge reach it and their model only; remove this key")
+            raise UsageError(
+                "network: a forge task's agents can reach only the forge and their model; remove this key"
+            )
         task = super().resolve(spec, task, directory)
         merged = replace(Merged(type="merged").bound(task), name="merged", required=False)
         return replace(task, dialogue=Dialogue(), scorers=(merged,))

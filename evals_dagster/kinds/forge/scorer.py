@@ -16,7 +16,7 @@ class Merged(ScorerType):
     needs_sandbox = True
 
     def read_files(self, task: Task, directory: Path) -> Tree:
-        raise UsageError("a forge task has this scorer by itself; remove this entry")
+        raise UsageError("a forge task always has this scorer; remove this entry")
 
     async def score(self, answer: Answer, grading: Grading) -> Check:
         if (cycle := Cycle.of(answer)) is None:

@@ -30,7 +30,7 @@ def read_recording(path: Path) -> tuple[File, float]:
 
     file, remedy = read_file(path, limits.TREE_BYTES), "save it as WAV, FLAC, MP3, Ogg, M4A or WebM"
     if not is_recording(path.name):
-        raise UsageError(f"{shown(path)} is not named as a recording is; {remedy}")
+        raise UsageError(f"{shown(path)} does not have an audio file's extension; {remedy}")
     try:
         with av.open(
             io.BytesIO(file.data), "r", options=AUDIO_CONTAINERS, metadata_errors="replace"
@@ -92,7 +92,7 @@ def _unscored(path: Path) -> list[Segment]:
 def _read_all(path: Path, version: int) -> dict[str, list[Segment]]:
     if (form := path.suffix.lower().removeprefix(".")) not in FORMATS:
         name = path.name if len(path.name) < 80 else f"{path.name[:60]}..."
-        raise UsageError(f'"{name}" is no transcript\'s file; name one that ends in .{", .".join(FORMATS)}')
+        raise UsageError(f'"{name}" is not a transcript file; name one that ends in .{", .".join(FORMATS)}')
     by_recording = defaultdict(list)
     try:
         for segment in read(read_text(path), form, version):
@@ -101,6 +101,6 @@ def _read_all(path: Path, version: int) -> dict[str, list[Segment]]:
         raise UsageError(f"{shown(path)}{f':{error.line}' if error.line else ''}: {error}") from None
     if not any(each.text or each.speaker for segments in by_recording.values() for each in segments):
         raise UsageError(
-            f"{shown(path)} holds no word and no speaker; if nobody speaks, write [silence] in a .txt file"
+            f"{shown(path)} has no words and no speakers; if nobody speaks, write [silence] in a .txt file"
         )
     return by_recording

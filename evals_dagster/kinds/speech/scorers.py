@@ -30,7 +30,7 @@ _WORKER = LimitedFunction(f"{__package__}.alignment:count_errors")
 class _OfTheKind(ScorerType):
     def read_files(self, task: Task, directory: Path) -> Tree:
         raise UsageError(
-            "a task of kind transcription has this scorer unasked; set its key max_error instead"
+            "a task of kind transcription always has this scorer; remove this entry, and set `max_error`"
         )
 
 

@@ -128,7 +128,7 @@ def read_services(path: Path, main: Service, sources: Sources) -> tuple[Service,
     for name, entry in entries.items():
         with document.blame("services", name):
             if unknown := entry.depends_on.keys() - entries.keys():
-                raise UsageError(f'depends on "{min(unknown)}", which is no service; add it')
+                raise UsageError(f'depends on "{min(unknown)}", which is not a service; add it')
             services[name] = _service(name, entry, main, path.parent, sources)
     try:
         order = TopologicalSorter({name: service.waits_for for name, service in services.items()})

@@ -24,10 +24,10 @@ def read_commit(directory: Path, repository: str, commit: str) -> Tree:
         return _files(path, commit)
     if re.match(r"https?://[^/]*@", repository):
         raise UsageError(
-            "the URL holds a login, which bundles would hold too; leave that to git's own settings"
+            "the URL contains credentials, which would be copied into bundles; use git's credential settings instead"
         )
     if not re.fullmatch(r"[0-9a-fA-F]{40}", commit):
-        raise UsageError(f'"{commit}" may come to mean another commit there; give all 40 digits of its id')
+        raise UsageError(f'"{commit}" can point to another commit later; give its full 40-digit id')
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "evals-dagster/repositories")
     # One for each commit, since git allows one shallow fetch at a time.
     kept = cache / short(digest_of(repository, commit.lower()), 24)

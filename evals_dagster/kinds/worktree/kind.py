@@ -57,10 +57,10 @@ class Worktree(TaskKind):
         if spec.check and spec.evaluator:
             raise UsageError("check: a task is scored by a check or by an evaluator; keep one")
         if spec.holdout and not (spec.check or spec.evaluator):
-            raise UsageError("holdout: there is no check to hold it out from; add one, or rename it to check")
+            raise UsageError("holdout: needs a `check` beside it; add one, or rename `holdout` to `check`")
         if spec.container and "image" not in spec.container.model_fields_set:
             raise UsageError(
-                f"container: it replaces all of the experiment's; name its image, such as {DEFAULT_IMAGE}"
+                f"container: this replaces the experiment's settings, so it needs an image, such as {DEFAULT_IMAGE}"
             )
         if spec.container and "engine" in spec.container.model_fields_set:
             raise UsageError(
@@ -88,7 +88,7 @@ class Worktree(TaskKind):
 
 def _starting_files(spec: WorktreeSpec, directory: Path) -> Tree:
     if spec.fixture and (spec.repository or spec.commit):
-        raise UsageError("fixture: the files come from it or from a repository's commit; keep one")
+        raise UsageError("fixture: give either `fixture`, or `repository` and `commit`, but not both")
     if spec.fixture:
         with reading("fixture"):
             return read_tree(directory / spec.fixture)

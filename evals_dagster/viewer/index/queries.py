@@ -98,7 +98,7 @@ def _bound(text: str) -> float | None:
             return float(text) if text else None
     except ValueError:
         pass
-    raise UsageError(f'the bound "{text}" is no number; write one such as 0.5')
+    raise UsageError(f'the bound "{text}" is not a number; write one such as 0.5')
 
 
 def _value_of(metric: str | None) -> str:

@@ -93,7 +93,7 @@ def test_a_broken_dagster_instance_loses_no_preference_and_is_reported(project):
 
 
 def test_bad_input_says_how_to_mend_it(project):
-    assert "two or more levels" in in_terminal(project, code=2).err
+    assert "two or more models" in in_terminal(project, code=2).err
     project.experiment(judged=True)
     assert "`evals run`" in in_terminal(project, code=2).err
     project("run", "--filter", "model=p/alpha")

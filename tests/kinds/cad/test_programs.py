@@ -84,7 +84,7 @@ def test_with_only_the_extra_mesh_regrading_names_the_one_that_build123d_needs(p
     [
         ({"content": WASHER[:-9]}, "", "not a whole STL file"),
         ({"target": "washer.step"}, "", "not a whole STEP file"),
-        ({"target": "washer.obj"}, "", "not named .stl or .step"),
+        ({"target": "washer.obj"}, "", "does not end in .stl or .step"),
         ({"lang": "freecad"}, "", "openscad"),
         ({}, "trimesh", 'the extra "cad" is not installed (missing: trimesh)'),
         ({"lang": "CadQuery"}, "cadquery", 'the extra "cad" is not installed (missing: cadquery)'),

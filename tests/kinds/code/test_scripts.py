@@ -196,7 +196,7 @@ def test_hard_coding_the_visible_cases_fails_the_holdout(tmp_path):
         ({"check": {"script": "check.ts"}}, r"check: .*must be a \.py file"),
         ({"check": {"scrip": "check.py"}}, 'did you mean "script"'),
         ({"check": " "}, "check: this is not a command"),
-        ({"holdout": "true"}, "holdout: there is no check"),
+        ({"holdout": "true"}, "holdout: needs a `check`"),
         ({"check": "true", "files": ["../x"]}, "files: .*not inside"),
         ({"starter": "x = 1"}, "starter: "),
     ],

@@ -58,7 +58,7 @@ def test_tools_are_read_in_each_vendors_shape(project):
         ({"prompt": None}, "nothing to answer"),
         ({"messages": [{"role": "robot"}]}, "messages: message 1 needs a `role`"),
         ({"messages": HISTORY[:2]}, "has no result"),
-        ({"messages": "hello"}, "is no list, no column"),
+        ({"messages": "hello"}, "is not a list, a column"),
         ({"tools": [{"name": "a"}]}, "lists its own tools"),
         ({"tools": [{"name": "a"}, {"name": "a"}]}, "two tools are named"),
         ({"tools": [{"name": "a", "parameters": {"type": "text"}}]}, "not a JSON Schema"),

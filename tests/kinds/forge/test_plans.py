@@ -41,7 +41,7 @@ def test_a_cycle_needs_forge_tasks_and_those_have_no_other_network(project):
     project.experiment({"mode": ["forge-cycle"]})
     assert '"sum" is not of the kind forge' in project("validate", code=2).err
     teams.write_task(project, network=True)
-    assert "network: the agents of a forge" in project("validate", code=2).err
+    assert "network: a forge task's agents" in project("validate", code=2).err
 
 
 def test_validate_names_a_missing_forge(project, tmp_path):

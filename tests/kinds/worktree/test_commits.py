@@ -44,9 +44,9 @@ def test_mistakes_are_named(project, commit):
     for keys, error in [
         ({}, "commit: missing"),
         ({"commit": "--all"}, "repository: git ls-tree failed"),
-        ({"commit": commit, "fixture": "."}, "keep one"),
-        ({"commit": "main", "repository": "file:///absent"}, "give all 40 digits"),
-        ({"commit": commit, "container": {"memory_mb": 4096}}, "name its image"),
+        ({"commit": commit, "fixture": "."}, "but not both"),
+        ({"commit": "main", "repository": "file:///absent"}, "full 40-digit id"),
+        ({"commit": commit, "container": {"memory_mb": 4096}}, "needs an image"),
         (
             {"commit": commit, "container": {"image": "mine", "engine": "kubernetes"}},
             "the experiment chooses",
