@@ -1,6 +1,5 @@
 """A directory of bundles, as its manifest lists it."""
 
-import json
 from pathlib import Path
 
 from evals_dagster import limits
@@ -23,7 +22,7 @@ def read_manifest(directory: Path, signer: str | None) -> tuple[Manifest, str]:
         raise UsageError(f"{shown(directory)} holds no bundles; name the bundles/ directory of a run")
     content = read_bundled(directory / MANIFEST, limits.INPUT_BYTES)
     manifest = parsed(Manifest, content, MANIFEST)
-    fields = json.loads(content)
+    fields = manifest.model_dump()
     if content != canonical_json(fields) or (manifest.attestation == "signed") != bool(manifest.signer):
         raise BundleError(f"{MANIFEST} was changed after it was written")
     if signer and manifest.signer is None:

@@ -69,6 +69,8 @@ def bundle_run(freshness: Freshness, signing_key: Path | None) -> tuple[str, str
         archive = pack(
             RUN_BUNDLE, specs | reports | {BUILD: build_digest().encode()}, limits.RUN_BUNDLE_BYTES
         )
+        packed_reports = reports_digest(reports)
+        del reports  # What follows needs the memory.
         digests[RUN_BUNDLE] = place(store, RUN_BUNDLE, archive).digest
         store.published.withdraw_all_but(digests)
         fields = Manifest(
@@ -89,7 +91,7 @@ def bundle_run(freshness: Freshness, signing_key: Path | None) -> tuple[str, str
             store.published.withdraw(ENVELOPE)
         place(store, MANIFEST, manifest)
         freshness.note_bundles()
-    return digest_bytes(manifest), reports_digest(reports)
+    return digest_bytes(manifest), packed_reports
 
 
 def bundle_ledger(freshness: Freshness) -> None:

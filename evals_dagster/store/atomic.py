@@ -36,7 +36,7 @@ def write_unsynced(path: Path | str, data: bytes) -> None:
 
 
 @contextmanager
-def written(path: Path | str, data: bytes | bytearray) -> Iterator[int]:
+def written(path: Path | str, data: bytes) -> Iterator[int]:
     """Gives the file's descriptor, by which to sync it."""
     # Unbuffered, since a file object makes three more system calls, and each gives up the interpreter's lock.
     descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666)
@@ -49,20 +49,21 @@ def written(path: Path | str, data: bytes | bytearray) -> Iterator[int]:
 
 
 def write_atomically(path: Path, data: bytes) -> None:
-    _replace(path, data, sync=True)
+    with _replacing(path) as partial, written(partial, data) as descriptor:
+        os.fsync(descriptor)
 
 
-def replace_unsynced(path: Path, data: bytes | bytearray) -> None:
-    _replace(path, data, sync=False)
+def replace_unsynced(path: Path, pieces: Iterable[bytes]) -> None:
+    with _replacing(path) as partial, partial.open("wb") as file:
+        file.writelines(pieces)
 
 
-def _replace(path: Path, data: bytes | bytearray, *, sync: bool) -> None:
+@contextmanager
+def _replacing(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(PARTIAL_PREFIX + secrets.token_hex(8))
     try:
-        with written(partial, data) as descriptor:
-            if sync:
-                os.fsync(descriptor)
+        yield partial
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
