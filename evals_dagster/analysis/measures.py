@@ -2,11 +2,11 @@
 
 import sys
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence, Set
 from functools import lru_cache
-from itertools import islice
 from typing import TypeVar
 
+import numpy as np
 import pandas as pd
 
 from evals_dagster.records import Measure, Outcome
@@ -22,12 +22,10 @@ Metrics = Mapping[str, Mapping[Variant, Readings]]
 """By name and variant."""
 
 _NOTHING_EARNED = Measure(value=0, better="higher")
-_COLUMNS = {
+_CELL_COLUMNS = {
     **dict.fromkeys(("cell_id", "task", *Variant._fields), "string"),
-    **{"repetition": "Int64", "stub": "boolean", "metric": "string"},
-    **{"value": "Float64", "weight": "Float64", "better": "string"},
+    **{"repetition": "Int64", "stub": "boolean"},
 }
-_ROWS_AT_ONCE = 5000
 
 
 def variant_of(result: Stored) -> Variant:
@@ -140,21 +138,35 @@ def metrics_due_to_invalid(
 
 
 def metrics_frame(results: Iterable[Stored], metrics: CellMetrics) -> pd.DataFrame:
-    rows = _rows(results, metrics)
-    frames: list[pd.DataFrame] = []
-    # In pieces, since rows take four times the memory of the frame.
-    while (batch := list(islice(rows, _ROWS_AT_ONCE))) or not frames:
-        frames.append(pd.DataFrame(batch, columns=list(_COLUMNS)).astype(_COLUMNS))
-    return pd.concat(frames, ignore_index=True)
-
-
-def _rows(results: Iterable[Stored], metrics: CellMetrics) -> Iterator[tuple[object, ...]]:
-    """For each cell that `metrics` has: its id, task, levels, repetition and `stub`, then a metric and its fields."""
-    for result in (each for each in results if each.cell_id in metrics):
-        about, session = result.experiment, result.execution.session
-        cell = (result.cell_id, about.task_id, *variant_of(result), about.repetition, result.run.stub)
-        spent = session.usage.total_tokens, session.cost_usd, session.wall_clock_seconds
-        for name, value in zip(SPENT, spent, strict=True):
-            yield (*cell, name, value, None, "lower")
+    """For each cell that `metrics` has, a row for each thing that it spent, and then for each metric."""
+    measured = [result for result in results if result.cell_id in metrics]
+    cells = pd.DataFrame(list(map(_cell_row, measured)), columns=list(_CELL_COLUMNS)).astype(_CELL_COLUMNS)
+    names: list[str] = []
+    values: list[float | None] = []
+    weights: list[float | None] = []
+    directions: list[str | None] = []
+    no_weights, all_lower = [None] * len(SPENT), ["lower"] * len(SPENT)
+    for result in measured:
+        session = result.execution.session
+        names += SPENT
+        values += session.usage.total_tokens, session.cost_usd, session.wall_clock_seconds
+        weights += no_weights
+        directions += all_lower
         for name, measure in metrics[result.cell_id].items():
-            yield (*cell, name, measure.value, measure.weight, measure.better)
+            names.append(name)
+            values.append(measure.value)
+            weights.append(measure.weight)
+            directions.append(measure.better)
+    rows = np.array([len(SPENT) + len(metrics[result.cell_id]) for result in measured], dtype=int)
+    columns = {name: cells[name].array.repeat(rows) for name in _CELL_COLUMNS} | {
+        "metric": pd.array(names, "string"),
+        "value": pd.array(np.array(values, dtype=float), "Float64"),
+        "weight": pd.array(np.array(weights, dtype=float), "Float64"),
+        "better": pd.array(directions, "string"),
+    }
+    return pd.DataFrame(columns, copy=False)
+
+
+def _cell_row(result: Stored) -> tuple[object, ...]:
+    about = result.experiment
+    return result.cell_id, about.task_id, *variant_of(result), about.repetition, result.run.stub

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import TypeVar
 
 from evals_dagster.analysis.measures import Metrics, metric_names
@@ -104,10 +105,10 @@ def groups_of(evidence: Evidence) -> dict[str, dict[str, list[str]]]:
 
 def compare_in_groups(sample: Sample, labels: Mapping[Variant, str]) -> Groups:
     plan, place = sample.evidence.plan, {variant: n for n, variant in enumerate(labels)}
-    entries, differences = [], []
+    entries, differences, measures = [], [], cache(sample.measures)
     for group, levels in groups_of(sample.evidence).items():
         if len(levels) <= MOST_GROUP_LEVELS:
-            found, gaps = by_group(group, levels, sample.cells, sample.measures, plan.axes, varying(labels))
+            found, gaps = by_group(group, levels, sample.cells, measures(), plan.axes, varying(labels))
             order = list(levels)
             entries += sorted(found, key=lambda each: (order.index(each.level), place[each.variant]))
             differences += gaps

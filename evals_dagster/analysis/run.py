@@ -103,7 +103,7 @@ class Analysis:
 
     @cached_property
     def metrics(self) -> Metrics:
-        return {**readings(self.sample.measures), **task_figures(self.sample)}
+        return {**readings(self.sample.measures()), **task_figures(self.sample)}
 
     @cached_property
     def vote_tallies(self) -> dict[Meeting, Tally]:

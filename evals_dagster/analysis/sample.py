@@ -111,8 +111,8 @@ class Sample:
         frame = self._without_copies(pd.DataFrame(list(map(row, self.counted)), columns=columns))
         return self.labels.added_to(frame, self.results) if self.labels else frame
 
-    @cached_property
     def measures(self) -> pd.DataFrame:
+        """Not kept, since it has several rows for every cell."""
         frame = metrics_frame(self.counted, self.metrics | self.metrics_due)
         doubted = frame["cell_id"].isin(list(self.metrics_due)).to_numpy(dtype=bool)
         frame["in_doubt"], frame["value"] = doubted, frame["value"].mask(doubted)

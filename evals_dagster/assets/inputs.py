@@ -1,8 +1,9 @@
 """What each partition is made from, and whether Dagster's record of it still holds."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import dagster as dg
@@ -12,6 +13,7 @@ from evals_dagster.engine.events import NOTHING
 DATA_VERSION = "dagster/data_version"
 CODE_VERSION = "dagster/code_version"
 INPUT_POINTER = "dagster/input_event_pointer/"
+_PARTITIONS_AT_ONCE = 2000
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,17 @@ def recorded_versions(instance: dg.DagsterInstance, key: dg.AssetKey, *, observe
         key, _kind(observed=observed), [DATA_VERSION]
     )
     return {partition: found[DATA_VERSION] for partition, found in tags.items()}
+
+
+def versions_of(instance: dg.DagsterInstance, key: dg.AssetKey, partitions: Iterable[str]) -> dict[str, str]:
+    """As `recorded_versions`, for materializations. In batches, since the rows take three times the memory."""
+    waiting, versions = iter(partitions), {}
+    while batch := list(islice(waiting, _PARTITIONS_AT_ONCE)):
+        tags = instance.event_log_storage.get_latest_tags_by_partition(
+            key, _kind(observed=False), [DATA_VERSION], batch
+        )
+        versions |= {partition: tags[partition][DATA_VERSION] for partition in batch if partition in tags}
+    return versions
 
 
 def _kind(*, observed: bool) -> dg.DagsterEventType:

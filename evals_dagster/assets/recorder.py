@@ -15,6 +15,7 @@ from evals_dagster.assets.inputs import (
     known,
     recorded_versions,
     unrecorded,
+    versions_of,
 )
 from evals_dagster.assets.progress import Progress
 from evals_dagster.assets.sources import new_observations, observations_before
@@ -134,7 +135,9 @@ class _Recorder:
                 upstream.key.to_user_string(),
                 upstream.partitions_for,
                 self._newest_event(upstream),
-                recorded_versions(self._instance, upstream.key, observed=upstream.observed),
+                versions_of(self._instance, upstream.key, self._inputs.partitions)
+                if upstream.has_same_partitions
+                else recorded_versions(self._instance, upstream.key, observed=upstream.observed),
             )
             for upstream in self._inputs.upstreams
         ]

@@ -1,6 +1,6 @@
 """A plan as it is stored in a run and in run.tar.gz: all that its hashes and report need, but no key or path."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
 from pydantic import JsonValue, field_validator
@@ -17,6 +17,8 @@ from evals_dagster.spec.task import Task
 
 EXPERIMENT = "experiment.yaml"
 SNAPSHOT = "plan.json"
+_TASKS_AT_ONCE = 1000
+_TASKS_OPEN, _TASKS_CLOSE = b'\n "tasks": [', b"\n ]"
 
 
 class _File(Record):
@@ -72,7 +74,7 @@ class Snapshot(Record):
 def take_snapshot(plan: Plan, run_id: str, harness_version: str) -> dict[str, File]:
     """plan.json, and the files that it names. A large one is not read until its data is asked for."""
     writer = _Writer()
-    tasks = writer.tasks((plan.whole or plan).tasks)
+    tasks = list(_as_json(writer, (plan.whole or plan).tasks))
     agents = {name: writer.agent(agent) for name, agent in plan.agents.items()}
     snapshot = Snapshot(
         schema_version=2,
@@ -89,10 +91,21 @@ def take_snapshot(plan: Plan, run_id: str, harness_version: str) -> dict[str, Fi
         tasks=[],
         trees=writer.trees,
         is_from_python=plan.is_from_python,
-    ).model_copy(update={"tasks": tasks})  # Validation would copy each.
-    return writer.contents | {
-        SNAPSHOT: File(snapshot.model_dump_json(indent=1, exclude_defaults=True).encode())
-    }
+    )
+    before, _, after = _dumped(snapshot).partition(_TASKS_OPEN + b"]")
+    return writer.contents | {SNAPSHOT: File(b"".join([before, _TASKS_OPEN, *tasks, _TASKS_CLOSE, after]))}
+
+
+def _as_json(writer: "_Writer", tasks: tuple[Task, ...]) -> Iterator[bytes]:
+    """What stands between the brackets of `tasks`. In pieces, since as objects they take four times the memory."""
+    for start in range(0, len(tasks), _TASKS_AT_ONCE):
+        part = Snapshot.model_construct(tasks=writer.tasks(tasks[start : start + _TASKS_AT_ONCE]))
+        items = _dumped(part, only={"tasks"}).partition(_TASKS_OPEN)[2].rpartition(_TASKS_CLOSE)[0]
+        yield b"," + items if start else items
+
+
+def _dumped(snapshot: Snapshot, only: set[str] | None = None) -> bytes:
+    return snapshot.model_dump_json(indent=1, exclude_defaults=True, include=only).encode()
 
 
 def snapshot_digest(files: Mapping[str, bytes]) -> str:

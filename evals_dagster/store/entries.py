@@ -194,7 +194,10 @@ def entry_from(row: Any, known_id: str | None = None) -> CellEntry:
         outcome,
         setting,
     ) = row
-    session = _Session._make((*session, UsageEntry._make(usage), _models(*models)))
+    *counts, long_calls, cache_write_1h = usage
+    session = _Session._make(
+        (*session, _usage(tuple(counts), tuple(map(tuple, long_calls)), cache_write_1h), _models(*models))
+    )
     return CellEntry._make(
         (
             digest,
@@ -216,6 +219,11 @@ def entry_from(row: Any, known_id: str | None = None) -> CellEntry:
 @lru_cache(maxsize=4096)
 def _names(*names: str) -> tuple[str, ...]:
     return names
+
+
+@lru_cache(maxsize=4096)
+def _usage(counts: tuple[int | None, ...], long_calls: object, cache_write_1h: int) -> UsageEntry:
+    return UsageEntry._make((*counts, long_calls, cache_write_1h))
 
 
 @lru_cache(maxsize=4096)

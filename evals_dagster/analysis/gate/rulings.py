@@ -78,7 +78,7 @@ class _Gate:
             old = sum(age_of(result) > most for result in made)
             detail = f"{old:,} of them are older. `evals run --rerun`, or a new --run-id, makes fresh ones."
             yield Ruling(f"no cell is older than {duration(most)}", not old, detail if old else ages(made))
-        measures = self._chosen.sample.measures
+        measures = self._chosen.sample.measures()
         measures = measures[~measures["in_doubt"]]
         for name in self._named:
             own = measures[measures["metric"] == name]
