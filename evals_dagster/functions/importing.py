@@ -9,6 +9,7 @@ import pkgutil
 import sys
 import traceback
 from pathlib import Path
+from types import ModuleType
 from typing import Any, NamedTuple
 
 from evals_dagster.errors import UsageError, suggest
@@ -91,9 +92,7 @@ def _run_as_module(path: Path) -> Any:
 
 def modules_in(directory: Path) -> dict[str, str]:
     """The files of the modules that were imported from there, by name, in order."""
-    files = {
-        name: str(inspect.getattr_static(each, "__file__", "")) for name, each in list(sys.modules.items())
-    }
+    files = {name: _file_of(each) for name, each in list(sys.modules.items())}
     tops = {name: name.partition(".")[0] for name in files}
     own = {tops[name] for name, file in files.items() if file.startswith(f"{directory}/{tops[name]}")}
     return {name: files[name] for name in sorted(files) if tops[name] in own - {"evals_dagster"}}
@@ -105,3 +104,10 @@ def at_own_line(error: BaseException, directory: Path) -> str:
     own = [f for f in frames if Path(f.filename).is_relative_to(directory) and not is_library(f.filename)]
     place = f" at {shown(Path(own[-1].filename))}:{own[-1].lineno}" if own else ""
     return f"{type(error).__name__}{place}: {error}"
+
+
+def _file_of(module: object) -> str:
+    if type(module) is ModuleType:
+        return str(vars(module).get("__file__", ""))
+    # Ten times slower, but it does not make a lazy module load.
+    return str(inspect.getattr_static(module, "__file__", ""))

@@ -9,7 +9,7 @@ from evals_dagster.stats.votes import ALL_HUMANS, as_votes, by_rater, vote_rate
 
 def agreements(comparisons: pd.DataFrame) -> list[Agreement]:
     """Agreement with and without ties (Zheng et al. 2023) and kappa (Cohen 1960), over each two votes on a pair."""
-    if comparisons.empty:
+    if comparisons.empty or not (comparisons["rater_kind"] == "human").any():
         return []
     votes = as_votes(comparisons)
     votes = votes[votes["valid"]]
