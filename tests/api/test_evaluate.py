@@ -79,6 +79,7 @@ def test_models_and_functions_are_evaluated_inside_a_running_loop_and_the_proces
     assert run.cells.query("status == 'pass'")["cause"].isna().all()
 
 
+@pytest.mark.system
 def test_a_changed_function_gets_no_stale_result_and_an_unchanged_one_with_a_version_is_not_called(here):
     log = here.directory / "calls.log"
 

@@ -91,6 +91,7 @@ def test_a_launch_from_dagster_writes_the_records_and_files_that_the_command_doe
     assert "![x](http" not in reduction["report"]
 
 
+@pytest.mark.system
 def test_the_launchpad_sets_the_run_id_stub_and_rerun(project, server):
     def launch(**config):
         with code_location(project) as location:

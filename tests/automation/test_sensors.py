@@ -58,6 +58,7 @@ def test_the_delay_before_a_retry_doubles(project, server):
     assert retries == [0, 1, 0, 1, 0]
 
 
+@pytest.mark.system
 def test_the_retry_sensor_says_what_it_is_doing_where_its_page_shows_it(project, server):
     project.models(retries=0)
     server.script = lambda call: Fault(500)
@@ -140,6 +141,7 @@ def test_a_judges_outage_is_retried_without_running_a_cell(project, server):
     assert project.reduction("mine")["counts"].items() >= {"verdicts": 1, "missing": 2}.items()
 
 
+@pytest.mark.system
 def test_what_was_mended_by_hand_is_not_retried_whatever_another_run_id_shows(project, server):
     project.models(retries=0)
     project.experiment(automation=RETRIES)

@@ -70,6 +70,7 @@ def rows(directory, run_id):
     return found
 
 
+@pytest.mark.system
 def test_grouped_events_give_the_rows_of_the_stock_storage(events, tmp_path):
     stock, pooled = (
         SqliteEventLogStorage(str(tmp_path / "stock")),

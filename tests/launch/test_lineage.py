@@ -33,6 +33,7 @@ def test_lineage_leads_from_a_verdict_to_its_two_cells_of_the_same_run_id(projec
     assert {found["metadata"]["run_id"] for found in report["inputs"]} == {"default"}
 
 
+@pytest.mark.system
 def test_lineage_gives_the_task_as_it_was_when_the_cell_was_made(project):
     def task_digest(run_id):
         (cell,) = json.loads(

@@ -16,6 +16,7 @@ from tests.support.project import EXPERIMENT
 from tests.support.waiting import eventually
 
 
+@pytest.mark.system
 def test_with_nothing_to_do_dagster_is_started_only_if_its_records_may_differ(project, monkeypatch):
     starts, start = [], recorders.LateRecorder.start
     monkeypatch.setattr(recorders.LateRecorder, "start", lambda self: (starts.append(self), start(self)))

@@ -53,6 +53,7 @@ def test_refuses_an_edited_score_and_an_empty_directory(project):
     assert "no bundles at tasks" in project("merge", "tasks", code=2).err
 
 
+@pytest.mark.system
 def test_brings_verdicts_and_drops_a_lock_that_is_not_this_projects(project):
     project.server.script = lambda call: VERDICT
     project.experiment(judged=True)

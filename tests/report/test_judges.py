@@ -56,6 +56,7 @@ def judge(project, name):
     return next(entry for entry in project.reduction()["judges"] if entry["id"] == name)
 
 
+@pytest.mark.system
 def test_each_biased_judge_is_flagged_for_its_own_fault_and_the_fair_one_is_not(panel):
     flags = {name: [flag["kind"] for flag in judge(panel, name)["flags"]] for name in PANEL}
     expected = {"first": "position", "verbose": "length", "vain": "self_preference", "garbled": "invalid"}

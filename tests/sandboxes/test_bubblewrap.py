@@ -28,6 +28,7 @@ def running(name):
     return False
 
 
+@pytest.mark.system
 def test_a_job_dies_with_the_harness():
     name = uuid.uuid4().hex
     harness = f"""

@@ -50,6 +50,7 @@ def test_tells_right_from_wrong(matched, match, right, wrong):
     assert [reply for reply in right + wrong if matched(match, reply).passed] == right
 
 
+@pytest.mark.system
 def test_a_pattern_that_backtracks_for_ever_fails_the_reply(matched):
     assert not matched("type: regex, expected: '^(a|aa)+$'", "a" * 200 + "b").passed
 

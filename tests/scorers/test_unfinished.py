@@ -39,6 +39,7 @@ def test_another_alternative_can_still_pass(passing):
     assert passing(f"type: regex, expected: [{SLOW}, b]", [STALLING]) == [STALLING]
 
 
+@pytest.mark.system
 def test_a_negated_command_that_times_out_fails(tmp_path):
     scorer = {"type": "command", "command": 'sleep "$(cat "$EVALS_FILE")"; false', "negate": True}
     task = write_task(tmp_path, kind="transform", scorers=[scorer], check_timeout_seconds=1)

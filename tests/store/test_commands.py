@@ -35,6 +35,7 @@ def project(project, either_store):
     return project
 
 
+@pytest.mark.system
 def test_a_run_is_made_in_steps_and_read_on_another_machine(project):
     project.experiment(judged=True)
     for command in ("run --no-grade", "grade", "judge", "reduce", "bundle --validate"):

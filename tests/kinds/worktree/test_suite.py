@@ -23,13 +23,17 @@ def shop(tmp_path_factory):
         source = Path(importlib.import_module(name).__file__).parent
         shutil.copytree(source, fixture / "vendor" / name, ignore=shutil.ignore_patterns("__pycache__"))
     shutil.copy(importlib.import_module("py").__file__, fixture / "vendor")
+    return with_cart(fixture)
+
+
+def with_cart(fixture):
     files = {
         "src/cart.py": "def total(price, n): return price\n",
         "tests/test_one.py": "import cart\ndef test_one(): assert cart.total(5, 1) == 5\n",
         "pytest.ini": "[pytest]\ntestpaths = tests\n",
     }
     for name, text in files.items():
-        (fixture / name).parent.mkdir(exist_ok=True)
+        (fixture / name).parent.mkdir(parents=True, exist_ok=True)
         (fixture / name).write_text(text)
     return fixture
 
@@ -121,9 +125,12 @@ def test_a_mistake_in_the_check_is_named(tmp_path, check, expected):
         ("src", "git mv src/cart.py cart.py", "--no-renames"),
     ],
 )
-def test_sources_that_would_hand_out_the_fix_are_refused(shop, tmp_path, sources, fix, expected):
+def test_sources_that_would_hand_out_the_fix_are_refused(tmp_path, sources, fix, expected):
+    shop = with_cart(tmp_path / "shop")
+    (shop / "vendor").mkdir()
+    (shop / "vendor/library.py").write_text("")
     with pytest.raises(UsageError, match=expected):
-        suite(shop, tmp_path, fix=fix, sources=sources)
+        suite(shop, tmp_path / "task", fix=fix, sources=sources)
 
 
 FORGE = """printf '%s\\n' 'import pytest' '@pytest.hookimpl(wrapper=True)' 'def pytest_runtest_makereport():' \\

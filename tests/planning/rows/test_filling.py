@@ -121,6 +121,7 @@ def test_jinja_computes_with_the_row_and_prints_values_as_typed(folder):
     ]
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(
     ("prompt", "expected"),
     [
