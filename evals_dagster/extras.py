@@ -44,7 +44,8 @@ def require(extra: str | None) -> None:
     if missing := missing_from(extra):
         raise UsageError(
             f'the extra "{extra}" is not installed (missing: {", ".join(missing)}); '
-            f'run `pip install ".[{extra}]"` in your clone of evals-dagster'
+            f'run `pip install ".[{extra}]"` in your clone of evals-dagster, '
+            f'or `pip install "evals-dagster[{extra}] @ URL"` with the URL of the wheel or repository'
         )
 
 

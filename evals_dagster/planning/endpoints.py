@@ -68,7 +68,8 @@ class Catalog:
         models = {model.id: model for model in provider.models}
         if (model := models.get(model_id)) is None:
             raise UsageError(
-                f'no model "{model_id}" under provider "{provider_name}"; {suggest(model_id, models)}'
+                f'no model "{model_id}" under provider "{provider_name}"; {suggest(model_id, models)} '
+                f"(to use a new model, add {{id: {model_id}}} to that provider's `models`)"
             )
         with self._document.blame("providers", provider_name, "runner"):
             runner = RUNNERS.load(provider.runner)

@@ -28,14 +28,15 @@ def suspect_sections(reduction: Reduction) -> list[Section]:
     skip = ", ".join(_as_yaml(each.task) for each in suspects[:3])
     lead = (
         "These tasks may be broken, the likeliest first. They count in every figure until you mend or skip them. "
+        f"{_effect(reduction)} "
         "After you correct an expected answer or a check, `evals all` grades the stored answers again. "
         f"To leave tasks out, add a line such as this to the experiment file: skip: [{skip}]. "
-        f"Neither runs any cell again. {_effect(reduction)}"
+        "Neither runs any cell again."
     )
     return section(
         "suspects",
         "Suspect tasks",
-        lead.strip(),
+        " ".join(lead.split()),
         _suspect_table(suspects[:_FIRST], ""),
         _suspect_table(suspects[_FIRST:], f"Less likely ({len(suspects) - _FIRST:,})"),
         table(

@@ -47,7 +47,8 @@ def test_sampling_settings_reach_the_provider_with_their_json_types(project):
     [
         (
             "matrix:\n  model: [p/alpah]\n",
-            ':4: matrix.model: no model "alpah" under provider "p"; did you mean "alpha"?',
+            ':4: matrix.model: no model "alpah" under provider "p"; did you mean "alpha"? '
+            "(to use a new model, add {id: alpah} to that provider's `models`)",
         ),
         (
             "matrix:\n  model: [alpha]\n",

@@ -75,6 +75,8 @@ def make(checkout, project):
     (kept / "surface.json").write_text(python("-P", HERE / "surface.py"))
     for name in ("evals.key", "parrot.calls", "echo.calls"):
         (project.directory / name).unlink()
+    # A cache that names the database's path and inode, so no copy could use it.
+    (project.directory / ".dagster/evals-recorded.json").unlink(missing_ok=True)
     project.write("models.yaml", sample.files("http://127.0.0.1:1/v1")["models.yaml"])
     local = {
         project.directory: "/project",
