@@ -20,13 +20,13 @@ with suppress(ImportError):
     absl.logging.get_absl_handler().python_handler.setStream(sys.__stderr__)
 
 pytest_plugins = [
+    "tests.support.project",  # First, since others import it, and pytest could then not rewrite its asserts.
     "tests.support.browser",
     "tests.support.cluster",
     "tests.support.buckets",
     "tests.support.containers",
     "tests.support.firefox",
     "tests.support.model_server",
-    "tests.support.project",
     "tests.support.ollama",
     "tests.support.local_models",
     "tests.support.tiers",
