@@ -55,8 +55,8 @@ class _Table:
             _, stamp, rest = self._fields(start)
             yield b"%b\t%b\t%b\n" % (name, self._new_stamps.get(name, stamp), rest)
 
-    def _fields(self, start: int) -> list[bytearray]:
-        return self._lines[start : self._lines.index(b"\n", start)].split(b"\t")
+    def _fields(self, start: int) -> list[bytes]:
+        return bytes(self._lines[start : self._lines.index(b"\n", start)]).split(b"\t")
 
 
 class Index:
