@@ -82,7 +82,8 @@ def recorded_versions(instance: dg.DagsterInstance, key: dg.AssetKey, *, observe
 
 def versions_of(instance: dg.DagsterInstance, key: dg.AssetKey, partitions: Iterable[str]) -> dict[str, str]:
     """As `recorded_versions`, for materializations. In batches, since the rows take three times the memory."""
-    waiting, versions = iter(partitions), {}
+    waiting = iter(partitions)
+    versions: dict[str, str] = {}
     while batch := list(islice(waiting, _PARTITIONS_AT_ONCE)):
         tags = instance.event_log_storage.get_latest_tags_by_partition(
             key, _kind(observed=False), [DATA_VERSION], batch
