@@ -1,7 +1,9 @@
 """What each release stored still opens whole, and what was written against it still works. See make.py."""
 
 import json
+import os
 import re
+import runpy
 import shutil
 import sys
 import tarfile
@@ -11,17 +13,19 @@ import pytest
 import yaml
 
 from evals_dagster.extras import missing_from
-from tests.releases import sample, wider
+from tests.releases import sample, wider, workflows
 from tests.releases.make import CUT_SHORT, HERE, PLUGGED, UNFINISHED
 from tests.releases.surface import breaks, surface
 from tests.support.components import require
+from tests.support.media import encoded
 from tests.support.project import inside
 from tests.support.rating import Rater, fetch, served
 from tests.support.view import viewing
 
 RELEASES = sorted(path.parent.name for path in HERE.glob("*/project.tar.xz"))
+since_0_3 = pytest.mark.parametrize("release", RELEASES[2:])
 CHANGED_BY_RULES = re.compile(r"/rules$|/need/more$|(differences/\d+/|gap/|compute_matched/\d+/|lift_)ci/")
-"""What the changelog says that a new reduction changes. The old bundles still verify with their own values."""
+"""What version 3 of the rules changes. The old bundles still verify with their own values."""
 REMOVED = [
     "extend.Task.but",
     "extend.Task.on_forge",
@@ -76,8 +80,9 @@ def figures(value, path=""):
 
 def assert_same_figures(run, before):
     now = figures(stored(run, "results.json"))
-    kept = {place: value for place, value in before.items() if not CHANGED_BY_RULES.search(place)}
-    assert {place: now.get(place) for place in kept} == pytest.approx(kept, abs=1e-5)
+    if before.get("/results.json/rules", 1) < 3:
+        before = {place: value for place, value in before.items() if not CHANGED_BY_RULES.search(place)}
+    assert {place: now.get(place) for place in before} == pytest.approx(before, abs=1e-5)
 
 
 def test_commands_public_names_and_definitions_only_gain(release, kept):
@@ -260,3 +265,94 @@ def test_the_view_shows_every_page_of_a_kept_run(kept, run_id):
             *(f"{run}/{tab}" for tab in ("tasks", "versions", "compare", "raters", "report")),
         ):
             assert view.fetch(path)[0] == 200, path
+
+
+def rows(kept, experiment, sql):
+    return json.loads(kept.evals("query", experiment, sql, "--format", "json").out)
+
+
+@since_0_3
+@pytest.mark.parametrize("experiment", workflows.EXPERIMENTS)
+def test_its_labelled_pictured_and_imported_runs_verify_and_keep_their_figures(kept, experiment):
+    run = kept.directory / "runs" / experiment / "default"
+    before = figures(stored(run, "results.json"))
+    assert "signed the manifest" in kept.evals("verify", run / "bundles", "--key", "evals.key.pub").out
+    (run / "results.json").unlink()
+    kept.evals("all", workflows.EXPERIMENTS[experiment])
+    assert kept.server.calls == []
+    assert_same_figures(run, before)
+
+
+@since_0_3
+def test_its_labels_and_explanations_still_count_and_are_not_paid_for_again(kept):
+    kept.server.script = workflows.script
+    kept.evals("explain", workflows.CHECKED, "--model", "p/arbiter")
+    assert kept.server.calls == []
+    assert rows(kept, workflows.CHECKED, "select finding from explanations") == [{"finding": "guess"}] * 3
+
+    # Ten of the twelve answers have a label.
+    kept.evals("label", workflows.CHECKED, "--model", "p/arbiter", "--next", "12")
+    assert len(kept.server.calls) == 2
+    kept.evals("reduce", workflows.CHECKED)
+    beta = stored(kept.directory / "runs/checked/default", "results.json")["results.json"]["variants"][1]
+    assert (beta["pass_rate"], beta["corrected"]["pass_rate"]) == (0.5, 0)
+
+
+@since_0_3
+def test_its_first_version_can_be_compared_and_returned_to_with_no_model_call(kept):
+    said = kept.evals("compare", workflows.CHECKED, "--previous").out
+    assert "version 1" in said and "-Think of 1" in said and "+Say 1" in said
+    kept.write(workflows.CHECKED, workflows.checked("Think of {{n}}"))
+    assert "version 3" in kept.evals("all", workflows.CHECKED).out.lower()
+    assert kept.server.calls == []
+
+
+@since_0_3
+def test_its_content_parts_keep_their_lock_and_are_sent_again(kept):
+    path = workflows.EXPERIMENTS["pictured"]
+    kept.server.script = workflows.script
+    assert "locked: " in kept.evals("validate", path).out
+    kept.evals("run", path, "--run-id", "again")
+    (call,) = kept.server.calls
+    for name in ("red.png", "note.pdf"):
+        assert encoded((kept.directory / name).read_bytes()) in json.dumps(call.body)
+
+
+@since_0_3
+@pytest.mark.system
+def test_its_script_asks_neither_the_model_nor_the_versioned_function_again(kept):
+    run = kept.directory / "runs/python/default"
+    before = figures(stored(run, "results.json"))
+    (run / "results.json").unlink()
+    with inside(kept.directory):
+        runpy.run_path("from_python.py", run_name="__main__")
+    assert kept.server.calls == [] and not (kept.directory / "echo.calls").exists()
+    assert_same_figures(run, before)
+    assert "verified: python" in kept.evals("bundle", "python", "--validate").out
+
+
+@since_0_3
+def test_the_view_shows_its_versions_labels_explanations_and_pictures(kept):
+    with viewing(kept) as view:
+        for experiment in (*workflows.EXPERIMENTS, "python"):
+            run = f"/experiments/{experiment}/runs/default"
+            for cell in view.drawn(f"{run}/cells", "list")[0]["cells"]:
+                assert view.fetch(cell["href"])[0] == 200, cell
+        for tab in ("", "/versions", "/compare", "/raters", "/report"):
+            assert view.fetch(f"/experiments/checked/runs/default{tab}")[0] == 200, tab
+
+
+@since_0_3
+@pytest.mark.system
+def test_the_log_that_it_wrote_to_a_bucket_is_read_and_added_to(kept, bucket):
+    workflows.upload(kept.directory / "bucket", os.environ)
+    shutil.rmtree(kept.directory / "runs")
+    kept.server.script = workflows.script
+    said = kept.evals("verify", f"{bucket}/checked/shared/bundles", "--key", "evals.key.pub").out
+    assert "signed the manifest" in said
+    kept.evals("all", workflows.CHECKED, *workflows.IN_BUCKET, "--trials", "2")
+    # Only the second repetitions are made.
+    assert (
+        sorted(call.model for call in kept.server.calls if call.model != "arbiter")
+        == ["alpha"] * 6 + ["beta"] * 6
+    )
