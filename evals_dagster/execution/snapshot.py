@@ -99,7 +99,8 @@ def take_snapshot(plan: Plan, run_id: str, harness_version: str) -> dict[str, Fi
 def _as_json(writer: "_Writer", tasks: tuple[Task, ...]) -> Iterator[bytes]:
     """What stands between the brackets of `tasks`. In pieces, since as objects they take four times the memory."""
     for start in range(0, len(tasks), _TASKS_AT_ONCE):
-        part = Snapshot.model_construct(tasks=writer.tasks(tasks[start : start + _TASKS_AT_ONCE]))
+        stored = writer.tasks(tasks[start : start + _TASKS_AT_ONCE])
+        part = Snapshot.model_construct(tasks=stored)  # type: ignore[call-arg]  # Only its tasks are dumped.
         items = _dumped(part, only={"tasks"}).partition(_TASKS_OPEN)[2].rpartition(_TASKS_CLOSE)[0]
         yield b"," + items if start else items
 
