@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from evals_dagster.planning.from_python import Application
     from evals_dagster.report.frames import Frames, load_frames
 
-__version__ = "0.3.0.dev0"
+__version__ = "0.3.0"
 __all__ = [
     "Application",
     "Attempt",
