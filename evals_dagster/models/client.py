@@ -275,6 +275,9 @@ class ProviderClient:
 
     def _headers(self, call: _Call) -> dict[str, str]:
         defaults = ({} if self._file_wire else {"Content-Type": "application/json"}) | self.wire.HEADERS
+        # llama.cpp drops the connection after a stream without saying so. With no TLS, a new one costs little.
+        if call.body.get("stream") and self._url.startswith("http:"):
+            defaults["Connection"] = "close"
         headers = self._credentials.headers(defaults, self.wire.KEY_HEADER)
         for name, value in call.headers.items():
             # An agent's betas join the user's.

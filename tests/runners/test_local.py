@@ -48,6 +48,17 @@ def test_models_named_by_hub_id_and_by_path_answer_in_one_run(converted):
     assert children() == []
 
 
+@pytest.mark.system
+def test_no_call_is_sent_down_a_connection_that_the_server_has_dropped(converted):
+    tiny = model(converted, max_tokens=1)
+
+    async def one_after_another():
+        async with runner_of(tiny) as runner:
+            return [await runner.attempt(Request(tiny, "Hi")) for _ in range(20)]
+
+    assert sum(reply.retries for reply in asyncio.run(one_after_another())) == 0
+
+
 def test_a_reply_keeps_to_its_schema(converted):
     schema = {"type": "object", "properties": {"pick": {"enum": ["A", "B"]}}, "required": ["pick"]}
     schema["additionalProperties"] = False
