@@ -26,9 +26,13 @@ def suspect_sections(reduction: Reduction) -> list[Section]:
         {each.variant: each.rate.value for each in reduction.variants},
     )
     skip = ", ".join(_as_yaml(each.task) for each in suspects[:3])
+    opening = (
+        "This task may be broken. It counts in every figure until you mend or skip it."
+        if len(suspects) == 1
+        else "These tasks may be broken, the likeliest first. They count in every figure until you mend or skip them."
+    )
     lead = (
-        "These tasks may be broken, the likeliest first. They count in every figure until you mend or skip them. "
-        f"{_effect(reduction)} "
+        f"{opening} {_effect(reduction)} "
         "After you correct an expected answer or a check, `evals all` grades the stored answers again. "
         f"To leave tasks out, add a line such as this to the experiment file: skip: [{skip}]. "
         "Neither runs any cell again."
