@@ -12,6 +12,8 @@ from evals_dagster.launch.shards import SHARD_TAG, SUBMISSION_TAG, Submission, a
 
 _POLL_SECONDS = 2
 _PATIENCE_SECONDS = 60
+# Longer than a sensor's tick, and than a restart of Dagster's daemon.
+_MISSING_SECONDS = 300
 _ENDED = ("SUCCESS", "FAILURE", "CANCELED")
 _RUNS = """query($tag: ExecutionTag!) { runsOrError(filter: {tags: [$tag]}) {
     ... on Runs { results { id status tags { key value } } } } }"""
@@ -19,6 +21,11 @@ _EVENTS = """query($id: ID!, $cursor: String) { logsForRun(runId: $id, afterCurs
     ... on EventConnection { cursor hasMore events {
         ... on ExecutionStepFailureEvent { error { message cause { message } } }
         ... on RunFailureEvent { message } } } } }"""
+_SHARD_DELETED = "a shard's run was deleted from Dagster; submitting again repeats no finished cell"
+_NOTHING_FOLLOWED = (
+    "the shards have ended, but Dagster has no run for the reports; "
+    "check that its daemon runs and the sensor finish_shards is on, or run `evals all`"
+)
 
 
 @dataclass(frozen=True)
@@ -33,21 +40,32 @@ def follow(url: str, submission: Submission) -> Iterator[RunEnded]:
     # `kubectl port-forward` ends if a request meets a kept connection just as the server closes it.
     headers = authorization(url) | {"Connection": "close"}
     with httpx.Client(base_url=address, headers=headers, timeout=_PATIENCE_SECONDS) as client:
-        for run in _as_they_end(client, SUBMISSION_TAG, submission.id, len(submission.shards)):
+        shards = {"key": SUBMISSION_TAG, "value": submission.id}
+        for run in _as_they_end(client, shards, len(submission.shards), _SHARD_DELETED):
             (number,) = (tag["value"] for tag in run["tags"] if tag["key"] == SHARD_TAG)
             yield RunEnded(f"shard {number}", _problem_of(client, run))
-        for run in _as_they_end(client, "dagster/run_key", f"{submission.run_id}/{submission.id}", 1):
+        last = {"key": "dagster/run_key", "value": f"{submission.run_id}/{submission.id}"}
+        for run in _as_they_end(client, last, 1, _NOTHING_FOLLOWED):
             yield RunEnded("verdicts, reports and bundles", _problem_of(client, run))
 
 
-def _as_they_end(client: httpx.Client, key: str, value: str, count: int) -> Iterator[dict[str, Any]]:
+def _as_they_end(
+    client: httpx.Client, tag: dict[str, str], count: int, if_missing: str
+) -> Iterator[dict[str, Any]]:
+    """The `count` runs with this tag. Waits as long as they take, but not for one that Dagster does not have."""
     ended: set[str] = set()
+    all_seen_at = time.monotonic()
     while len(ended) < count:
         time.sleep(_POLL_SECONDS)
-        for run in _ask(client, _RUNS, tag={"key": key, "value": value})["results"]:
+        runs = _ask(client, _RUNS, tag=tag)["results"]
+        if len(ended | {run["id"] for run in runs}) >= count:
+            all_seen_at = time.monotonic()
+        for run in runs:
             if run["status"] in _ENDED and run["id"] not in ended:
                 ended.add(run["id"])
                 yield run
+        if time.monotonic() - all_seen_at > _MISSING_SECONDS:
+            raise EvalsError(if_missing)
 
 
 def _problem_of(client: httpx.Client, run: dict[str, Any]) -> str | None:
