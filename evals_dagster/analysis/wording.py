@@ -70,13 +70,15 @@ def figure(metric: str, value: float | None) -> str:
     if value is None or metric == PASS_RATE:
         return percent(value)
     if metric == "cost":
-        return f"{'-' * (value < 0)}{dollars(abs(value))}"
+        return f"-{dollars(-value)}" if value < 0 else dollars(abs(value))
     decimals = min(max(2 - math.floor(math.log10(abs(value))), 0), 6) if value else 0
     return f"{value:z,.{min(decimals, 1) if metric == 'tokens' else decimals}f}".removesuffix(".0")
 
 
 def change(metric: str, value: float) -> str:
-    return points(value) if metric == PASS_RATE else f"{'+' * (value > 0)}{figure(metric, value)}"
+    if metric == PASS_RATE:
+        return points(value)
+    return f"+{figure(metric, value)}" if value > 0 else figure(metric, value)
 
 
 def figure_span(metric: str, ci: Interval | None) -> str:

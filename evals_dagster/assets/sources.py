@@ -99,5 +99,5 @@ def _changed_files(instance: dg.DagsterInstance, graph: Graph, name: str, *, obs
     edited_at = {shown(path): path.stat().st_ctime for path in graph.outline.files if path.exists()}
     for since in (max(seen_at.values()), seen_at[name]):
         if edited := sorted(path for path, at in edited_at.items() if at > since):
-            return ", ".join(edited[:_FILES_SHOWN] + ["others"] * (len(edited) > _FILES_SHOWN))
+            return ", ".join([*edited[:_FILES_SHOWN], "others"] if len(edited) > _FILES_SHOWN else edited)
     return ""

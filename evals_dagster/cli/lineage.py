@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from evals_dagster.analysis.wording import shortened
 from evals_dagster.cli.arguments import Target, takes_experiment
 from evals_dagster.errors import UsageError, suggest
 from evals_dagster.printable import printable
@@ -60,8 +61,7 @@ def _lines(origin: "Origin", indent: str, *, brief_inputs: bool = False) -> Iter
     yield indent + _heading(origin)
     for name, value in origin.metadata.items():
         if name != _REPORT:
-            text = str(value)
-            yield f"{indent}  {name}: {text[:_LONGEST_VALUE]}{'...' * (len(text) > _LONGEST_VALUE)}"
+            yield f"{indent}  {name}: {shortened(str(value), _LONGEST_VALUE)}"
     for each in origin.inputs:
         if brief_inputs:
             yield f"{indent}    {_heading(each)}"

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 import click
 
+from evals_dagster.analysis.wording import shortened
 from evals_dagster.engine.events import (
     DifferenceMoved,
     Event,
@@ -68,10 +69,8 @@ class Progress:
         if not done.reused:
             self.finished_at[done.lane].append(time.monotonic() - self.started)
         if done.status in _FAILURES and self.statuses[done.status] <= _NAMED_OF_EACH:
-            why = " ".join(done.why.split())
-            click.echo(
-                printable(f"{done.status}: {done.key}: {why[:160]}{'...' * (len(why) > 160)}"), err=True
-            )
+            why = shortened(" ".join(done.why.split()), 160)
+            click.echo(printable(f"{done.status}: {done.key}: {why}"), err=True)
 
     def time_left(self) -> str:
         """The slowest lane's remaining time, once every lane has a rate. It is unknown under a stopping rule."""

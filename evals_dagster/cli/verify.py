@@ -7,6 +7,7 @@ from pathlib import Path
 
 import click
 
+from evals_dagster.analysis.wording import count
 from evals_dagster.errors import EvalsError, UsageError
 from evals_dagster.printable import printable
 from evals_dagster.provenance.archive import BundleError
@@ -126,9 +127,9 @@ def _proved(found: Verification) -> Iterator[str]:
 def _notes(found: Verification) -> Iterator[str]:
     if missing := found.manifest.missing:
         yield f"the run is incomplete, with {_cells(len(missing))} missing: {_some(missing)}"
-    for count, state in ((found.ungraded, "not graded"), (found.invalid, "invalid")):
-        if count:
-            yield f"{state}, and so left out of the rates: {_cells(count)}"
+    for amount, state in ((found.ungraded, "not graded"), (found.invalid, "invalid")):
+        if amount:
+            yield f"{state}, and so left out of the rates: {_cells(amount)}"
     if found.stub:
         yield f"stub, with no model called: {_cells(found.stub)}"
     if found.recorded:
@@ -177,8 +178,8 @@ def _unproved(found: Verification) -> Iterator[str]:
     yield "that the named model wrote the outputs, that no other run was discarded, or that the tasks are fair"
 
 
-def _cells(count: int) -> str:
-    return f"{count:,} cell{'s' * (count != 1)}"
+def _cells(amount: int) -> str:
+    return count(amount, "cell")
 
 
 def _some(names: list[str]) -> str:

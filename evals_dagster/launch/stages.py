@@ -1,7 +1,6 @@
 """Makes a Dagster run of one stage, over the smallest range of partitions that holds its work."""
 
 import logging
-from collections.abc import Iterable, Set
 from functools import cache
 from typing import Any
 
@@ -31,10 +30,6 @@ def _resources() -> dict[str, object]:
     return build_resources() | {"io_manager": dg.InMemoryIOManager()}  # type: ignore[no-untyped-call]
 
 
-def _range(partitions: Iterable[str], wanted: Set[str]) -> dict[str, str]:
-    return range_tags([key for key in partitions if key in wanted]) if wanted else {}
-
-
 def launch_stage(
     runs: InProcess,
     graph: Graph,
@@ -51,11 +46,10 @@ def launch_stage(
             instance.report_runless_asset_event(observation)
     if stage not in ("reduction", "run_manifest"):
         inputs = graph.inputs(stage)
-        if not (
-            ends := _range(inputs.partitions, {*started.due, *unrecorded(instance, inputs, started.finished)})
-        ):
+        wanted = {*started.due, *unrecorded(instance, inputs, started.finished)}
+        if not wanted:
             return
-        tags |= ends
+        tags |= range_tags([key for key in inputs.partitions if key in wanted])
     asset = build_asset(graph, stage, source, alone=True)
     if WHOLE in started.finished and is_up_to_date(instance, asset, run.run_id, started.finished[WHOLE]):
         return

@@ -91,7 +91,9 @@ def details(evidence: Evidence) -> dict[str, Any]:
     kept = texts.within(min(max(len(plan.cells) * _BUDGET_FOR_A_CELL, _LEAST_BUDGET), _MOST_BUDGET))
     cut = sum(_CUT in text for text in kept)
     views, no_room = _views(evidence)
-    shortened = f"The middle of {count(cut, 'long text')} is left out, to keep this page small." * (cut > 0)
+    shortened = (
+        f"The middle of {count(cut, 'long text')} is left out, to keep this page small." if cut else ""
+    )
     left_out = f"{shortened} {no_room}".strip()
     return {
         "tasks": tasks,

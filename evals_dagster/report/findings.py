@@ -176,15 +176,17 @@ def _preferences(reduction: Reduction) -> Iterator[Finding]:
     flagged = [judge.id for judge in judges if judge.flags]
     yield from _rater(reduction, "human", "People prefer", "for people")
     if not flagged:
-        who = "The judge prefers" if len(judges) == 1 else "The judges prefer"
-        yield from _rater(reduction, "judges", who, "for the judge" + "s" * (len(judges) > 1))
+        if len(judges) == 1:
+            yield from _rater(reduction, "judges", "The judge prefers", "for the judge")
+        else:
+            yield from _rater(reduction, "judges", "The judges prefer", "for the judges")
         return
     for judge in judges:
         if not judge.flags:
             yield from _rater(reduction, judge.id, f"Judge {judge.id} prefers", f"for judge {judge.id}")
     yield Finding(
         about="preference",
-        claim=f"No conclusion is drawn from judge{'s' * (len(flagged) > 1)} {w.listed(flagged)}.",
+        claim=f"No conclusion is drawn from {'judge' if len(flagged) == 1 else 'judges'} {w.listed(flagged)}.",
         support="The judge audit found a problem: see the warnings.",
     )
 
@@ -231,7 +233,7 @@ def _rater(reduction: Reduction, rater: str, prefers: str, to_whom: str) -> Iter
         own, met = met, met.decisive
         support = (
             f"{names[0]} against {w.level_name(axis, rival)}: {met.wins:,} won, {met.ties:,} tied and {met.losses:,} "
-            f"lost, a {'corrected ' * bool(own.corrected)}win rate of {w.percent(met.win_rate)} "
+            f"lost, a {'corrected ' if own.corrected else ''}win rate of {w.percent(met.win_rate)} "
             f"(95% interval {w.span(met.ci)}) on {w.count(met.n, met.unit)}."
         )
         if own.corrected:

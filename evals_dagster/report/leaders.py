@@ -210,7 +210,7 @@ class Leader:
             worst = w.change(self._metric, max(-low if self._better == "higher" else high, 0)).lstrip("+")
             return (
                 f"{self._entries[cheapest].label} {less.format(w.percent(saved))} and is not shown to be worse, "
-                f"though it could be {worst}{' points' * (self._metric == w.PASS_RATE)} behind."
+                f"though it could be {worst}{' points' if self._metric == w.PASS_RATE else ''} behind."
             )
         return ""
 

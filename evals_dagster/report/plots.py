@@ -246,6 +246,7 @@ def _preferences(reduction: Reduction) -> Iterator[_Plot]:
                 (w.level_name(each.axis, each.level), each.win_rate, each.ci, colour)
                 for each in sorted(own, key=lambda each: (each.axis, -each.win_rate))
             )
-            caption = f"Win rate{f' on {metric}' * (metric != 'overall')}, as rated by {rater_name(reduction, rater)}"
+            caption = "Win rate" if metric == "overall" else f"Win rate on {metric}"
+            caption += f", as rated by {rater_name(reduction, rater)}"
             caption += ", and corrected by people's preferences" if is_corrected else ""
             yield intervals_plot(caption, rows, kind="votes") | {"choice": metric}

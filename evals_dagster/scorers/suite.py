@@ -115,7 +115,7 @@ class Suite(ScorerType):
         hidden = (
             line[1:] for file in scorer.files.files.values() for line in text_of(file.data).splitlines()
         )
-        headline = f"Exit status {report.status}{', and no JUnit report' * self.writes_junit}."
+        headline = f"Exit status {report.status}{', and no JUnit report' if self.writes_junit else ''}."
         return Check(
             passed=passed,
             score=passed,

@@ -140,7 +140,8 @@ class ToolCalls(ScorerType):
         extra = [] if may_add else [call for at, call in enumerate(made) if at not in found]
         missing = [each for at, each in enumerate(wanted) if at not in found.values()]
         passed = not (missing or extra)
-        reason = [f"Missing{' or out of order' * self.ordered}: {_shown(call)}" for call in missing]
+        fault = "Missing or out of order" if self.ordered else "Missing"
+        reason = [f"{fault}: {_shown(call)}" for call in missing]
         return Check(
             passed=passed,
             score=partial_credit(passed, len(found) / max(len(wanted), len(found) + len(extra), 1)),

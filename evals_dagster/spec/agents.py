@@ -189,7 +189,8 @@ def differences(agents: Mapping[str, Agent]) -> dict[str, dict[str, JsonValue]]:
 def _content(file: File) -> str:
     if b"\0" in file.data:
         return f"{file.size:,} bytes, {short(file.digest)}"
-    return file.data.decode(errors="backslashreplace") + "\n(executable)" * file.executable
+    text = file.data.decode(errors="backslashreplace")
+    return f"{text}\n(executable)" if file.executable else text
 
 
 def _flat(settings: Mapping[str, JsonValue]) -> dict[str, JsonValue]:

@@ -41,7 +41,8 @@ def variant_key(variant: Variant) -> str:
 def run_choices(run: RunStore, chosen: Iterable[Side]) -> dict[str, str]:
     """The names of this run's versions, newest first, and of the experiment's other runs, by `Side.run`."""
     current = Versions(run.files).current()
-    choices = {run.run_id: f"{run.run_id}, as it is now" + f" (version {current})" * (current > 1)}
+    version = f" (version {current})" if current > 1 else ""
+    choices = {run.run_id: f"{run.run_id}, as it is now{version}"}
     choices |= {f"{run.run_id}@{n}": f"{run.run_id}, version {n}" for n in range(current - 1, 0, -1)}
     others = (each.run_id for each in run.siblings() if each.has("cells") and each.run_id != run.run_id)
     choices |= {name: name for name in others}

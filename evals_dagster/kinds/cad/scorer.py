@@ -145,6 +145,7 @@ def _rows(found: Any, allowed: Tolerances) -> list[tuple[str, str, str, str]]:
     """What is measured, the answer's value, the wanted one, and whether it fails the part."""
     sides = found["answer"], found["target"]
     place = ", ".join(f"{round(each, 2) + 0.0:g}" for each in found["place"])
+    where = f", at ({place})" if "distance" in found["faults"] else ""
     rows: dict[str, tuple[str, ...]] = {
         "watertight": ("Watertight", *("yes" if side["watertight"] else "no" for side in sides)),
         "bodies": ("Bodies", *(str(side["bodies"]) for side in sides)),
@@ -160,8 +161,8 @@ def _rows(found: Any, allowed: Tolerances) -> list[tuple[str, str, str, str]]:
         "mean": ("Mean distance between the surfaces, mm", f"{found['mean']:.3g}", "near 0"),
         "distance": (
             "Largest distance, mm",
-            f"{found['farthest']:.3g}" + f", at ({place})" * ("distance" in found["faults"]),
+            f"{found['farthest']:.3g}{where}",
             f"at most {found['reach']:.3g}",
         ),
     }
-    return [(row[0], row[1], row[2], "wrong" * (key in found["faults"])) for key, row in rows.items()]
+    return [(row[0], row[1], row[2], "wrong" if key in found["faults"] else "") for key, row in rows.items()]

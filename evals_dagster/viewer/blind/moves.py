@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from evals_dagster.analysis.wording import count
 from evals_dagster.errors import RaterError
 from evals_dagster.judging.rating.session import AlreadyAnswered, PairReplaced
 from evals_dagster.labelling.session import AnswerReplaced
@@ -90,8 +91,8 @@ def _join(rater: _Rater, move: Move) -> str | None:
     """What to ask a browser before it may work under a name that another has used."""
     if not move.sure and move.browser not in rater.browsers:
         name = rater.activity.rater
-        if count := rater.activity.progress().own:
-            return f"{name} already has {count:,} answer{'s' * (count > 1)} here."
+        if answers := rater.activity.progress().own:
+            return f"{name} already has {count(answers, 'answer')} here."
         if rater.browsers:
             return f"{name} is already rating in another browser."
     rater.browsers.add(move.browser)
