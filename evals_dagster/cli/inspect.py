@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import click
 
-from evals_dagster.analysis.wording import count
 from evals_dagster.cli.arguments import Target, filter_option, takes_experiment
 from evals_dagster.execution.options import in_shard_order, select_cells
 from evals_dagster.planning.consistency import warnings
@@ -32,7 +31,8 @@ def validate(target: Target) -> None:
     for warning in (*plan.doubts, *warnings(plan), *_check_functions(plan)):
         click.echo(f"warning: {warning}", err=True)
     counts = {"task": len(plan.tasks), "cell": len(plan.cells), "pair": plan.pair_count}
-    click.echo(f"{plan.id} is valid: {', '.join(count(amount, noun) for noun, amount in counts.items())}")
+    amounts = (f"1 {noun}" if amount == 1 else f"{amount} {noun}s" for noun, amount in counts.items())
+    click.echo(f"{plan.id} is valid: {', '.join(amounts)}")
     for line in forecast(plan):
         click.echo(line)
     if lock_digest:
