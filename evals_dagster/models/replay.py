@@ -40,7 +40,7 @@ class _StoredCall(BaseModel):
     seconds: float
     retries: int
     tool_results: list[Message] = []
-    """Those that the request was the first to hold. They are kept only for the view."""
+    """Those that no earlier stored call holds. They are kept only for the view."""
 
 
 def messages_in(steps: Iterable[Step]) -> list[Message]:
@@ -64,26 +64,30 @@ class Replay(ExitStack):
         self._scope = scope
         self._asked: Counter[str] = Counter()
         self._sent = Transcript(prompt="")
+        self._messages_journaled = 0
 
     async def answer(self, body: Json, wire: Wire, send: Callable[[], Awaitable[Exchange]]) -> Exchange:
         """A replayed call takes as much of the agent's time and tokens as it did when it was made."""
-        key, known = self._key(body), len(self._sent.messages)
+        key = self._key(body)
         self._sent.add_request(body)
         if isinstance(step := self._journal.steps.get(key), NoteStep):
             self.replayed += 1
+            self._messages_journaled = len(self._sent.messages)
             stored = _stored_call(step)
             received = Received(wire, str, is_stream=stored.is_stream)
             received.events = stored.events
             return Exchange(received, stored.completion, stored.seconds, stored.retries)
         exchange = await send()
         if exchange.completion.stop_reason != "refusal":  # That ends the attempt, and may have no events.
+            new = self._sent.messages[self._messages_journaled :]
+            self._messages_journaled += len(new)
             call = _StoredCall(
                 completion=exchange.completion,
                 events=exchange.received.events,
                 is_stream=exchange.received.is_stream,
                 seconds=exchange.seconds,
                 retries=exchange.retries,
-                tool_results=[each for each in self._sent.messages[known:] if each.role == "tool"],
+                tool_results=[each for each in new if each.role == "tool"],
             )
             # As escaped text, since an event can hold half of a surrogate pair.
             facts: Json = {"call": json.dumps(call.model_dump())}
