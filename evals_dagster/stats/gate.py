@@ -69,7 +69,8 @@ def _checked_by_labels(race: Race, solo: Tally, mode: Tally) -> Race:
     most_bias = found.scorer_delta - min(found.floor, (found.worst or found).floor)
     if most_bias < abs(race.difference.delta):
         return race
-    return race.but(corrected_rates=(mode.corrected_mean, solo.corrected_mean))
+    rates = (mode.corrected_mean, solo.corrected_mean) if mode.labels.count and solo.labels.count else None
+    return race.but(rests_on_scorer=True, corrected_rates=rates)
 
 
 def solo_curves(tallies: Mapping[Variant, Tally]) -> dict[Variant, list[CurvePoint]]:

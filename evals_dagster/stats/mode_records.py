@@ -33,12 +33,10 @@ class Race(Entry):
     difference: Difference | None = None
     blocker: Blocker | None = None
     baseline_repetitions: int | None = None
+    rests_on_scorer: bool = False
+    """The labels allow that the scorer's errors decide the race."""
     corrected_rates: tuple[float, float] | None = None
-    """The corrected rates of the mode and of Solo, if the labels allow that the scorer's errors decide the race."""
-
-    @property
-    def rests_on_scorer(self) -> bool:
-        return self.corrected_rates is not None
+    """Those of the mode and of Solo, if it rests on the scorer and both have labels."""
 
     @property
     def verdict(self) -> Verdict:
@@ -56,12 +54,12 @@ class Race(Entry):
             return "It passes more than Solo does with the same tokens."
         if self.verdict == "not_justified":
             return "It passes less than Solo does with no more tokens."
-        if self.corrected_rates:
-            mode, solo = self.corrected_rates
-            return (
-                "The labels do not rule out that the scorer's errors make this difference. "
-                f"Corrected, it passes {mode:.0%} against {solo:.0%} for one attempt of Solo."
-            )
+        if self.rests_on_scorer:
+            doubt = "The labels do not rule out that the scorer's errors make this difference."
+            if self.corrected_rates:
+                mode, solo = self.corrected_rates
+                doubt += f" Corrected, it passes {mode:.0%} against {solo:.0%} for one attempt of Solo."
+            return f"{doubt} Label more answers of both with `evals label`."
         if self.blocker is None and self.difference and (cells := self.difference.invalid):
             return f"No difference is shown if the invalid cells ({cells:,}) count against it."
         if self.blocker is None and self.difference and (need := self.difference.need):

@@ -198,3 +198,21 @@ def test_the_simulated_impostors_do_fool_weaker_rules():
 
 def test_a_better_mode_is_justified_four_times_in_five():
     assert approvals(Setting(42, 5, 12), "better", 1000) >= 0.8
+
+
+@pytest.mark.parametrize(("labels_of_mode", "gives_rates"), [(5, True), (0, False)])
+def test_a_withheld_verdict_asks_for_labels_and_calls_no_rate_corrected_without_them(
+    labels_of_mode, gives_rates
+):
+    def labelled(frame, tasks, name):
+        is_labelled = frame["task"].isin(frame["task"].unique()[:tasks])
+        labels = (frame["status"] == "pass").astype(float).where(is_labelled)
+        return frame.assign(
+            label=labels, unclear=False, held_out=True, cell_id=name + frame.index.astype(str)
+        )
+
+    solo, mode = cells([0, 1] * 30, 2), cells([2] * 60, 2, tokens=200)
+    assert gate(solo, mode).verdict == "justified"
+    result = gate(labelled(solo, 5, "solo"), labelled(mode, labels_of_mode, "mode"))
+    assert result.verdict == "inconclusive" and "`evals label`" in result.reason
+    assert ("Corrected, it passes" in result.reason) == gives_rates
