@@ -55,7 +55,9 @@ def _form_of(output: Path) -> str:
 def query(
     target: Target, sql: str, form: str | None, output: Path | None, patterns: str | None, all_runs: bool
 ) -> None:
-    """Run one DuckDB SELECT over the tables cells, metrics, verdicts, preferences, labels and figures.
+    """Run one DuckDB SELECT over a run.
+
+    The tables are cells, metrics, verdicts, preferences, labels, figures, suspects and explanations.
 
     \b
     evals query EXP "SELECT model, value, low, high FROM figures WHERE metric = 'pass_rate'"
