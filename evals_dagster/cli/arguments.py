@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from evals_dagster.errors import UsageError
-from evals_dagster.planning.discovery import experiment_files, find_experiment
+from evals_dagster.functions.reads import unnoted
+from evals_dagster.planning.discovery import experiment_files, file_at, find_experiment
 from evals_dagster.planning.loading import load_plan
 from evals_dagster.project import Project
 from evals_dagster.spec.cells import SOLO
@@ -67,7 +68,8 @@ class Target:
         """Whether the definitions that Dagster's UI loads have these same cells."""
         if plan.path is None or plan.overrides or self.as_run:
             return False
-        return plan.path.resolve() in map(Path.resolve, experiment_files(self.project))
+        with unnoted():  # Or --watch would run again whenever the project gains a file.
+            return plan.path.resolve() in map(Path.resolve, experiment_files(self.project))
 
     def session(self, **settings: Any) -> AbstractContextManager["Session"]:
         """Opens the engine for a command. `settings` are the fields of Options."""
@@ -173,7 +175,7 @@ def python_run(experiment: Path, project: Project, run_id: str) -> tuple[Plan, s
 
     If there is no such run id, the plan is that of the latest run.
     """
-    if experiment.is_file() or any(experiment.glob("experiment.y*ml")):
+    if file_at(experiment):
         return None
     from evals_dagster.provenance.as_run import plan_as_run
     from evals_dagster.store.run_store import RunStore

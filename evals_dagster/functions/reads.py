@@ -4,8 +4,8 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from importlib.util import source_from_cache
 from itertools import islice
@@ -22,6 +22,17 @@ WATCH_VARIABLE = "EVALS_IS_WATCHED"
 """Set under `evals all --watch`, which has to know every file that a run reads."""
 OF_APPLICATIONS: set[str] = set()
 """In the process of a watched run, the files that its applications have read in theirs."""
+_IS_NOTING = ContextVar("is_noting", default=True)
+
+
+@contextmanager
+def unnoted() -> Iterator[None]:
+    """For reading on which no result depends."""
+    token = _IS_NOTING.set(False)
+    try:
+        yield
+    finally:
+        _IS_NOTING.reset(token)
 
 
 class Reads:
@@ -56,7 +67,7 @@ class Reads:
         return [path for path in new if path not in self._written]
 
     def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event in _EVENTS:
+        if event in _EVENTS and _IS_NOTING.get():
             with suppress(Exception):  # An error here would fail the function's own operation.
                 self._note(event, arguments)
 

@@ -12,6 +12,7 @@ import pandas as pd
 from evals_dagster.analysis.measures import is_refusal, metrics_frame
 from evals_dagster.analysis.run import Analysis
 from evals_dagster.analysis.votes import shown_lengths
+from evals_dagster.planning.discovery import find_experiment
 from evals_dagster.planning.loading import load_plan
 from evals_dagster.project import Project
 from evals_dagster.records import Grade, Preference, Verdict
@@ -99,13 +100,13 @@ class Frames:
 
 
 def load_frames(experiment: str | Path, run_id: str = "default") -> Frames:
-    """Reads a run's tables, as `Frames`. `experiment` is an experiment's file or directory.
+    """Reads a run's tables, as `Frames`. `experiment` is an experiment's file, directory or id.
 
     Unlike `load_run`, it reads the experiment as it is now, so cells that an edit has made stale have no
     result.
     """
     project = Project.here()
-    plan = load_plan(Path(experiment), project.directory, run_id=run_id)
+    plan = load_plan(find_experiment(Path(experiment), project), project.directory, run_id=run_id)
     return frames_of(Evidence(plan, RunStore.at(project.runs, plan.id, run_id).existing()))
 
 

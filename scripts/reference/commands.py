@@ -28,7 +28,7 @@ def commands_page() -> Iterator[str]:
     shared = {line: names for line, names in users.items() if len(names) >= _SHARED_FROM}
     yield "# Commands"
     yield (
-        "`EXPERIMENT` is an experiment's file or directory, or the id of one that was made in Python. "
+        "`EXPERIMENT` is an experiment's file, directory or id. "
         "[The command line](cli.md) has the variables and exit codes."
     )
     for job, commands in jobs.items():

@@ -35,9 +35,9 @@ class Watcher:
 
 
 @contextmanager
-def watching(project):
+def watching(project, experiment=EXPERIMENT):
     with project.spawn(
-        "all", EXPERIMENT, "--watch", env={"XDG_CACHE_HOME": str(project.directory / ".cache")}
+        "all", experiment, "--watch", env={"XDG_CACHE_HOME": str(project.directory / ".cache")}
     ) as process:
         watcher = Watcher(process)
         try:
@@ -108,6 +108,21 @@ def test_it_follows_what_a_function_imports_and_reads_but_not_what_it_writes(pro
             assert next(cells.glob("*/output.md")).read_text() == expected
         time.sleep(0.5)
     assert "".join(watcher.lines).count("--- saved") == 2
+
+
+@pytest.mark.system
+def test_by_its_id_it_follows_that_experiment_alone_and_shows_its_mistakes(project):
+    quiz = {"id": "quiz", "matrix": {"model": "p/alpha"}, "task": {"prompt": "Speak."}}
+    project.write("experiments/mine/experiment.yaml", quiz)
+    with watching(project, "quiz") as watcher:
+        watcher.until(IDLE)
+        for name in (EXPERIMENT, "notes.txt", "experiments/notes.txt", "experiments/mine/notes.txt"):
+            project.write(name, "id: other")
+        time.sleep(1)
+        project.write("experiments/mine/experiment.yaml", "id: [")
+        printed = watcher.until(IDLE)
+    assert printed.startswith("--- saved: experiments/mine/experiment.yaml\n")
+    assert "error: experiments/mine/experiment.yaml:" in printed
 
 
 def test_only_a_change_to_an_input_counts(tmp_path):

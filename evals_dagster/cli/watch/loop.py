@@ -42,7 +42,7 @@ def watch_experiment(parameters: dict[str, Any]) -> None:
     collector.release()
     try:
         with suppress(KeyboardInterrupt):
-            asyncio.run(_watch(project, path, parameters, environment))
+            asyncio.run(_watch(project, path, parameters | {"experiment": path}, environment))
     finally:
         for process in multiprocessing.active_children():
             process.join()
