@@ -67,12 +67,12 @@ class RunComparison(Entry):
     def answer(self) -> str:
         if self.is_empty:
             return f"{_opening(self.baseline)} and {self.candidate} share no scored task of any variant."
-        outcomes = [(change.label, outcome_of(change)) for change in self.variants]
+        outcomes = [(self._subject(change.label), outcome_of(change)) for change in self.variants]
         outcomes += [
-            (f"{c.label} in {c.metric}", outcome_of(c)) for c in self.metrics if c.metric not in SPENT
+            (self._subject(c.label, c.metric), outcome_of(c)) for c in self.metrics if c.metric not in SPENT
         ]
         outcomes += [(f"{c.label} in the votes of {c.rater}", outcome_of(c)) for c in self.votes]
-        outcomes += [(label, w.RESTS_ON_INVALID) for label in self.all_invalid]
+        outcomes += [(self._subject(label), w.RESTS_ON_INVALID) for label in self.all_invalid]
 
         def named(word: str) -> str:
             return w.listed(name for name, outcome in outcomes if outcome == word)
@@ -91,6 +91,12 @@ class RunComparison(Entry):
             " ".join(sentences)
             or f"There is no detectable difference between {self.baseline} and {self.candidate}."
         )
+
+    def _subject(self, label: str, metric: str | None = None) -> str:
+        """Where two variants of one run are compared, the sentence has named the variant already."""
+        if label == self.candidate:
+            return f"the metric {metric}" if metric else "the pass rate"
+        return f"{label} in {metric}" if metric else label
 
 
 def _opening(name: str) -> str:
@@ -157,12 +163,14 @@ def _baseline_tallies(before: Analysis, after: Analysis) -> dict[Variant, Tally]
 def _on_labels(before: Analysis, after: Analysis, changes: list[VariantChange]) -> Iterator[str]:
     if not (used := after.corrected_by or before.corrected_by):
         return
+    left = w.listed(each.label for each in changes if each.labels is None)
     if done := w.listed(each.label for each in changes if each.labels is not None):
+        rates = f"The pass rates of {done}" if left else "The pass rates"
         yield (
-            f"The pass rates of {done} are corrected by {used.name}. "
+            f"{rates} are corrected by {used.name}. "
             "Whether a task is listed as better or worse goes by the scorer alone."
         )
-    if left := w.listed(each.label for each in changes if each.labels is None):
+    if left:
         yield (
             f"The pass rates of {left} are the scorer's own. To correct them, both runs need labels on those "
             "answers, from people in both or from a model in both."

@@ -42,6 +42,15 @@ def test_it_compares_the_first_two_variants_or_the_runs_that_the_address_names(p
             assert view.fetch(f"{RUN}/compare?{query}")[0] == status, query
 
 
+def test_the_answer_on_two_variants_names_each_once(project):
+    project.dataset(12)
+    project.experiment({"model": ["p/alpha", "p/beta"]})
+    project.server.script = lambda call: call.prompt.split()[-1] if call.model == "beta" else "no"
+    project("run")
+    with viewing(project) as view:
+        assert "p/beta is better than p/alpha for the pass rate." in view.html(f"{RUN}/compare")
+
+
 def test_measured_tasks_are_compared_by_the_metric_that_leads_the_other_pages(project):
     project.experiment({"model": ["p/alpha", "p/beta"]})
     scorers = [
