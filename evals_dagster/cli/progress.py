@@ -7,7 +7,6 @@ from collections.abc import Mapping
 
 import click
 
-from evals_dagster.analysis.wording import shortened
 from evals_dagster.engine.events import (
     DifferenceMoved,
     Event,
@@ -69,7 +68,8 @@ class Progress:
         if not done.reused:
             self.finished_at[done.lane].append(time.monotonic() - self.started)
         if done.status in _FAILURES and self.statuses[done.status] <= _NAMED_OF_EACH:
-            why = shortened(" ".join(done.why.split()), 160)
+            why = " ".join(done.why.split())
+            why = f"{why[:160]}..." if len(why) > 160 else why
             click.echo(printable(f"{done.status}: {done.key}: {why}"), err=True)
 
     def time_left(self) -> str:

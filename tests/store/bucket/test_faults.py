@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from evals_dagster.errors import UsageError
+from evals_dagster.store import locations
 from evals_dagster.store.bucket import objects
 from evals_dagster.store.evidence import Evidence
 from evals_dagster.store.locations import checked_url
@@ -70,7 +71,7 @@ def test_replies_that_the_bucket_would_not_take_are_stored_later(
             proxy.before = lambda *_: answer
         return Say(call.prompt.split()[-1], delay=0.1)
 
-    monkeypatch.setattr(objects, "_LEASES_OF_PATIENCE", 0.03)
+    monkeypatch.setattr(locations, "_LEASES_IN_AN_OUTAGE", 0.03)
     project.dataset(12)
     project.models(concurrency=3)
     project.server.script = fail_from_the_fifth

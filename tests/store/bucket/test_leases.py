@@ -6,6 +6,7 @@ from contextlib import closing
 
 import pytest
 
+from evals_dagster.store import locations
 from evals_dagster.store.base import ClaimLost, files_under
 from evals_dagster.store.bucket import objects, writer
 from evals_dagster.store.locations import open_run
@@ -20,7 +21,7 @@ LEASE = 2
 @pytest.fixture
 def opened(minio, proxy, tmp_path, monkeypatch):
     monkeypatch.setenv("EVALS_LEASE_SECONDS", str(LEASE))
-    monkeypatch.setattr(objects, "_LEASES_OF_PATIENCE", 30)
+    monkeypatch.setattr(locations, "_LEASES_IN_AN_OUTAGE", 30)
 
     def open_as_another_process(*, direct=False):
         as_new_process()
