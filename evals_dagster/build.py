@@ -25,9 +25,12 @@ def source_digest() -> str:
 
 
 @cache
+def _packages() -> list[str]:
+    return [path.name for each in site.getsitepackages() for path in Path(each).glob("*.dist-info")]
+
+
 def build_digest() -> str:
     """Of all that can change how a report is drawn: this package, Python, and what is installed beside them."""
-    packages = [path.name for each in site.getsitepackages() for path in Path(each).glob("*.dist-info")]
     plugins = [path for group in installed_plugins().values() for path in group.values()]
-    parts = [source_digest(), platform.python_version(), platform.machine(), *sorted(packages + plugins)]
+    parts = [source_digest(), platform.python_version(), platform.machine(), *sorted(_packages() + plugins)]
     return "sha256:" + sha256("\n".join(parts).encode()).hexdigest()
