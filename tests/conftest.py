@@ -67,6 +67,8 @@ def own_cache(tmp_path_factory):
         Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"),
         tmp_path_factory.mktemp("cache"),
     )
+    # Its library notes the place on import, perhaps before this, and our subprocesses must find the same one.
+    (users / "huggingface").mkdir(parents=True, exist_ok=True)
     for path in users.glob("*"):
         if not path.name.startswith("evals"):
             (own / path.name).symlink_to(path)
