@@ -61,7 +61,8 @@ class Guard:
 
     def check(self, visit: Visit) -> Answer | None:
         """None if the visit may go on."""
-        if not self._is_own_name(visit.host):
+        # HTTP/1.0 lets a program name no host. A browser always names one.
+        if "host" in visit.headers and not self._is_own_name(visit.host):
             return Answer(403, "This server does not answer to that host name.")
         if self._is_from_another_site(visit):
             return Answer(403, "This server does not answer the pages of other sites.")

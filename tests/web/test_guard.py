@@ -35,6 +35,13 @@ def test_another_name_is_refused_even_with_the_token(host):
     assert answer(host=host, origin=f"http://{host}", **KEY).status == 403
 
 
+def test_a_program_that_names_no_host_needs_only_the_token():
+    """As a shell script that speaks HTTP/1.0 does. A browser always names one."""
+    assert GUARD.check(Visit("POST", "/", "", KEY)) is None
+    assert GUARD.check(Visit("POST", "/", "", {})).status == 403
+    assert GUARD.check(Visit("POST", "/", "", KEY | {"origin": "http://other.test"})).status == 403
+
+
 @pytest.mark.parametrize(
     "headers",
     [
