@@ -9,9 +9,9 @@ import time
 
 import dagster as dg
 
-from evals_dagster.assets.graph import UNPLANNED_TAG, range_tags
+from evals_dagster.assets.graph import range_tags
 from evals_dagster.launch.event_storage import PooledSqliteEventLogStorage
-from evals_dagster.resources.internals import EventBatch
+from evals_dagster.resources.internals import UNPLANNED_TAG, EventBatch
 
 _NO_TELEMETRY = {"telemetry": {"enabled": False}}
 _QUIET = {"loggers": {"console": {"config": {"log_level": "ERROR"}}}}
