@@ -47,16 +47,6 @@ providers:
         # Qwen3 thinks unless told not to, and its template in Ollama knows only on and off.
         thinking_levels: {off: none, minimal: medium, low: medium, high: medium}
 
-  # GitHub retired this service on 30 July 2026. The entry lets older experiments validate and be regraded;
-  # to run them again, point base_url and api_key at another OpenAI-compatible host of the same models.
-  github-models:
-    runner: api
-    base_url: https://models.github.ai/inference
-    api_key: {env: GITHUB_TOKEN}
-    concurrency: 2
-    models:
-      - {id: openai/gpt-4.1-mini, name: GPT-4.1 mini, reasoning: false}
-
   openai:
     runner: api
     api: openai-responses
